@@ -9,6 +9,7 @@ mod pipeline;
 mod privacy;
 mod sources;
 mod speakers;
+pub mod split;
 mod summary;
 #[cfg(test)]
 mod tests;

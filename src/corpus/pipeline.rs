@@ -89,12 +89,12 @@ impl Collector for Survey<'_> {
     }
 
     fn keep(&mut self, conversation: Conversation) -> Result<()> {
-        self.speakers.count(&conversation);
         self.needs_roles |= self.speakers.casting(&conversation).is_none();
         if let Some(thread) = conversation.thread {
             *self.threads.entry(thread).or_default() += 1;
         }
         if conversation.labels == Labels::Names {
+            self.speakers.count(&conversation);
             let speakers = conversation
                 .messages
                 .into_iter()

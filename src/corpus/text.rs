@@ -1,5 +1,7 @@
 //! Bytes to text, and text to numbered lines of bounded length.
 
+use super::pattern;
+use crate::dialogue::normalise;
 use anyhow::{Context, Result, ensure};
 use encoding_rs::{EUC_KR, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -50,6 +52,14 @@ pub fn decode<R: Read>(reader: R) -> Result<impl Read + use<R>> {
         .utf8_passthru(true)
         .strip_bom(true)
         .build(reader))
+}
+
+/// Normalises text and drops terminal colour codes. Calls `damaged` for each character that could
+/// not be decoded, as normalising drops those too.
+pub fn clean(text: &str, mut damaged: impl FnMut()) -> String {
+    text.matches(char::REPLACEMENT_CHARACTER)
+        .for_each(|_| damaged());
+    normalise(&pattern!(r"\x1b\[[0-9;]*m").replace_all(text, ""))
 }
 
 /// Lines that end in LF, CRLF or CR.

@@ -6,7 +6,7 @@ use crate::{
         Skip,
         conversation::Collector,
         pattern,
-        text::{Lines, check_size},
+        text::{Lines, check_size, clean},
     },
     dialogue::normalise,
 };
@@ -118,11 +118,9 @@ pub fn read(lines: &mut Lines, out: &mut dyn Collector) -> Result<()> {
     };
     let mut first_stray = None;
     while let Some(line) = lines.read()? {
-        // Normalising drops them.
-        line.matches(char::REPLACEMENT_CHARACTER)
-            .for_each(|_| export.out.skip(Skip::DamagedCharacter));
+        let line = clean(&line, || export.out.skip(Skip::DamagedCharacter));
         export
-            .push(&normalise(&line))
+            .push(&line)
             .with_context(|| format!("line {}", lines.number))?;
         first_stray = (export.stray > 0).then(|| first_stray.unwrap_or(lines.number));
     }

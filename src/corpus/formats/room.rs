@@ -13,7 +13,8 @@ const NEXT_DAY: i64 = 24 * 60;
 const OVER_A_WEEKEND: i64 = 3 * NEXT_DAY;
 
 pub const DATE: &str = r"[0-9]{4}(?:년|[-./]) ?[0-9]{1,2}(?:월|[-./]) ?[0-9]{1,2}[일.]?";
-pub const CLOCK: &str = r"(?:(?:오전|오후|AM|PM) ?)?[0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?: ?[AP]M)?";
+pub const CLOCK: &str =
+    r"(?:(?:오전|오후|AM|PM) ?)?[0-2]?[0-9]:[0-5][0-9](?::[0-9]{2})?(?: ?[AP]M)?";
 
 fn numbers(text: &str) -> impl Iterator<Item = i64> {
     text.split(|c: char| !c.is_ascii_digit())

@@ -9,6 +9,7 @@ use crate::{
     corpus::{
         Skip,
         conversation::{Collector, Conversation, Labels},
+        text::clean,
     },
     dialogue::normalise,
 };
@@ -115,7 +116,8 @@ impl<'a> Table<'a> {
                 speaker,
                 text,
             } => {
-                let (time, speaker, text) = (cell(time), cell(speaker), normalise(cell(text)));
+                let (time, speaker) = (cell(time), cell(speaker));
+                let text = clean(cell(text), || self.out.skip(Skip::DamagedCharacter));
                 if speaker.is_empty() || room::is_notice(&text) {
                     self.room.notice(&text, self.out);
                 } else {

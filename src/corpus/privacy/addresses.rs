@@ -5,6 +5,8 @@ use crate::corpus::{Detail, pattern};
 use regex::Captures;
 
 const PROVINCE: &str = "(?:서울|부산|대구|인천|광주|대전|울산|세종|경기|강원|충청[남북]|충[남북]|전라[남북]|전[남북]|경상[남북]|경[남북]|제주)(?:특별자치[시도]|특별시|광역시|[시도])?";
+const TOPIC: &str = "주소|배송지|수령지|거주지|사는 ?곳";
+const POSTCODE: &str = r"(?:\(?(?-u:\b)[0-9]{5}\)? )?";
 const DISTRICT: &str = "(?:[가-힣]{2,4}[시군구읍면]|[중동서남북]구)";
 const BUILDING: &str = "[가-힣A-Za-z0-9]{0,15}(?:아파트|빌라|오피스텔|빌딩|타워|맨션|주택|하이츠|캐슬|자이|래미안|푸르지오|힐스테이트|아이파크|[0-9]단지|APT|apt)";
 /// `101동 1203호`, `3층`, `B102호` and the like.
@@ -13,14 +15,14 @@ const FLAT: &str = "(?:(?:[0-9]{1,4}|[A-Za-z가나다라])동 ?(?:[0-9]{1,2}층 
 pub fn find(text: &str, asked: &str, found: &mut Found) {
     let street = pattern!(
         r"(?x) (?<name> [가-힣][가-힣0-9·.]{{0,11}}? (?: (?<road>로|길) | (?<lot>동|리|[0-9]가) ) )
-            (?<lane> \ ?[0-9]{{1,4}}[번가나다라마바사]?\ ?길 )? \ ?(?:산\ ?|지하\ ?)?
+            (?: \ ?[0-9]가 )? (?<lane> \ ?[0-9]{{1,4}}[번가나다라마바사]?\ ?길 )? \ ?(?:산\ ?|지하\ ?)?
             (?<number> [0-9]{{1,5}} (?:-[0-9]{{1,4}})? ) (?<marked> \ ?번지 )?"
     );
-    let topic = pattern!("주소|배송지|수령지|거주지|사는 ?곳");
+    let asked = pattern!("{TOPIC}").is_match(asked);
     for parts in street.captures_iter(text) {
         let whole = parts.get_match();
         let (before, after) = (tail(&text[..whole.start()], 120), &text[whole.end()..]);
-        let region = pattern!("(?:{PROVINCE} ?(?:{DISTRICT} ?){{0,3}}|(?:{DISTRICT} ?){{1,3}})(?:[가-힣]{{1,4}}[0-9]?동 )?$").find(before);
+        let region = pattern!("(?:{POSTCODE}{PROVINCE} ?(?:{DISTRICT} ?){{0,3}}|(?:{DISTRICT} ?){{1,3}})(?:[가-힣]{{1,4}}[0-9]?동 )?$").find(before);
         let region = region.map_or("", |region| region.as_str());
         let rest = pattern!(
             r"^(?:,? ?\([가-힣0-9]+[동가리](?:, ?[^()]{{1,30}})?\)|,? (?:[가-힣A-Za-z0-9]{{1,15}} ){{0,2}}?[가-힣A-Za-z]{{0,15}}?{FLAT}|,? ?{BUILDING}|,{FLAT}){{1,3}}"
@@ -29,7 +31,7 @@ pub fn find(text: &str, asked: &str, found: &mut Found) {
         let placed = is_region(region)
             || pattern!("^{PROVINCE}?{DISTRICT}..").is_match(&parts["name"])
                 && parts["name"].chars().count() > 6;
-        let expected = topic.is_match(before) || topic.is_match(asked);
+        let expected = asked || pattern!("(?:{TOPIC})[은는이가요]? ?:? ?$").is_match(before);
         if is_address(
             &parts,
             after,
@@ -51,7 +53,7 @@ pub fn find(text: &str, asked: &str, found: &mut Found) {
 
 /// 시, 구 and 면 also end everyday words: 결제시, 남자친구, 그러면.
 fn is_region(region: &str) -> bool {
-    pattern!("^{PROVINCE}").is_match(region)
+    pattern!("^{POSTCODE}{PROVINCE}").is_match(region)
         || pattern!("[시군구읍] ").is_match(region)
             && !pattern!("(?:친구|[라다냐]구|(?:결제|구매|주문|사용|이용|선택|필요|반드|입력|설정|신청|가입)시) $").is_match(region)
 }

@@ -1,7 +1,11 @@
 //! Masks the details that have a shape of their own: numbers, e-mail and street addresses.
 
-use super::{addresses, lexicon::SURNAMES, numbers, tail};
-use crate::corpus::{Detail, Summary, pattern};
+use super::{
+    addresses,
+    lexicon::{ALSO_WORDS, NAME_SYLLABLES, SURNAMES},
+    numbers, tail,
+};
+use crate::corpus::{Detail, Summary, listed, pattern};
 use std::{cmp::Reverse, ops::Range};
 
 pub type Found = Vec<(Range<usize>, Detail)>;
@@ -69,18 +73,29 @@ fn find(text: &str, asked: &str) -> Found {
 
 fn find_plain(text: &str, asked: &str) -> Found {
     let mut found: Found = emails(text).map(|range| (range, Detail::Email)).collect();
+    let stars = pattern!(r"\*{{3,}}").find_iter(text);
+    found.extend(stars.map(|stars| (stars.range(), Detail::CorpusMask)));
     let spelt = pattern!("[공영]일[공영](?:[-. ]*[공영일이삼사오육륙칠팔구0-9]){{7,8}}");
     found.extend(
         spelt
             .find_iter(text)
             .map(|phone| (phone.range(), Detail::Phone)),
     );
-    if text.contains(':') {
-        let field = pattern!(
-            "(?:성함|성명|예금주|입금자|주문자|예약자|수령인|수취인|받는 ?분|받는 ?사람)명? ?: ?([{SURNAMES}][가-힣]{{1,2}})(?:[^가-힣]|$|입니다|이?[에예]?요)"
+    let field = pattern!(
+        "(?:(?:성함|성명|예금주|입금자|주문자|예약자|수령인|수취인|받는 ?분|받는 ?사람)명? ?: ?([{SURNAMES}][가-힣]{{1,2}}?)\
+        |(?:성함|예금주|입금자명?|수령인|받는 ?분)[은는]? ([{SURNAMES}][{NAME_SYLLABLES}]{{2}}))(?:[^가-힣]|$|입니다|이?[에예]?요|으?로)"
+    );
+    for field in field.captures_iter(text) {
+        // Without a colon, a word with a particle can look like a name: 예금주 정보가.
+        let unmarked = field
+            .get(2)
+            .filter(|name| !listed(ALSO_WORDS, &name.as_str()[.."정보".len()]));
+        found.extend(
+            field
+                .get(1)
+                .or(unmarked)
+                .map(|name| (name.range(), Detail::Name)),
         );
-        let names = field.captures_iter(text).filter_map(|field| field.get(1));
-        found.extend(names.map(|name| (name.range(), Detail::Name)));
     }
     if text.contains(|c: char| c.is_ascii_digit()) {
         numbers::find(text, asked, &mut found);

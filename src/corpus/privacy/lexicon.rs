@@ -18,11 +18,12 @@ pub const ALSO_WORDS: &str = "하늘 사랑 바다 보람 가을 여름 겨울 �
     우수 우유 원인 원래 은행 의자 의미 일정 일시 자리 자동 자유 자연 자신 자주 제일 조정 종일 중지 중요 진정 진상 진심 현재 \
     현명 현상 호수 화면 화장 효과 희소 미리 미안 미인 미정 미용 명의 문의 문자 보기 보호 보상 보수 도시 도움 가능 가방 가지 \
     가정 가기 하루 하기 하자 한국 해지 해요 다시 다음 나이 나비 아이 아기 아침 오늘 오리 예상 예외 채소 향수 애정 사과 \
+    하니 지나 주연 나은 지우 현지 지은 하진 지수 해인 이서 시내 동원 성은 가인 아니 주니 주세 하세 서민 한번 나도 나를 \
     커피 라떼 딸기 초코 치즈 두부 감자 만두 모카 쿠키 보리 호두 망고 고양이 강아지 토끼 이미지 고구마 오렌지 \
     will may mark bill grace hope joy rose summer sky love happy sun star young min man park song moon the and you";
 
 /// Labels and titles, which are nobody's name.
-pub const NOT_NAMES: &str = "회원 나 저 너 상대 상대방 알 수 없음 이름없음 운영자 관리자 담당자 매니저 직원 고객센터 센터 상담 \
+pub const NOT_NAMES: &str = "회원 나 저 너 화자 발화자 상대 상대방 알 수 없음 이름없음 운영자 관리자 담당자 매니저 직원 고객센터 센터 상담 \
     사장 대표 사원 주임 대리 과장 차장 부장 팀장 실장 원장 점장 이사 선생 교수 기사 선배 후배 엄마 아빠 어머니 아버지 \
     언니 오빠 누나 형 동생 친구 여보 자기 남편 아내 와이프 이모 고모 삼촌 할머니 할아버지 손 주 아드 따 하느 하나님 \
     me admin staff manager support guest unknown speaker operator";

@@ -41,14 +41,16 @@ pub fn replace(mut text: String, research: bool, summary: &mut Summary) -> Strin
     );
     text = rewrite(text, tags, |_| " ".into());
     let words = pattern!(
-        r"&(?:(name)|{KINDS})[0-9]*&|(?-u:\b)(?:(name)[0-9]+|(?:tel|card|social-security)-num[0-9]*|(?:company-name|affiliation)[0-9]+)(?-u:\b)"
+        r"&(?:name|{KINDS})[0-9]*&|(?<word>[A-Za-z_]+?)??(?:(?:name|company-name|affiliation)[0-9]+|(?:tel|card|social-security)-num(?:[0-9]+|(?-u:\b)))"
     );
-    text = rewrite(text, words, |found| {
-        masked(found.get(1).or(found.get(2)).is_some())
+    text = rewrite(text, words, |found| match found.name("word") {
+        // As in username1.
+        Some(_) => found[0].to_owned(),
+        None => masked(found[0].trim_start_matches('&').starts_with("name")),
     });
     text = rewrite(
         text,
-        pattern!(r"(?:[{MASK}○*]{{2,3}}|OOO?)( ?고객님|님|씨)"),
+        pattern!(r"(?:[{MASK}○]{{2,3}}|OOO?|\*{{3}})( ?고객님|님|씨)"),
         |found| format!("{NAME}{}", &found[1]),
     );
     if research {
@@ -69,13 +71,10 @@ pub fn replace(mut text: String, research: bool, summary: &mut Summary) -> Strin
             },
         )
     } else {
-        // Emphasis stays, and so do stars within a number, which is masked whole.
-        let stars = pattern!(
-            r"(\*{{3}}[^*\s](?:[^*]{{0,80}}[^*\s])?\*{{3}}|[0-9][-*0-9]*\*|\*+-[-*0-9]*[0-9])|\*{{3,}}"
-        );
-        rewrite(text, stars, |found| match found.get(1) {
-            Some(kept) => kept.as_str().to_owned(),
-            None => masked(false),
+        // Any other three stars are a mask, which `details` finds along with the digits around it.
+        let emphasis = pattern!(r"(^|\s)\*{{3}}([^*\s-](?:[^*]{{0,80}}[^*\s-])?)\*{{3}}");
+        rewrite(text, emphasis, |found| {
+            format!("{}{}", &found[1], &found[2])
         })
     }
 }

@@ -11,6 +11,7 @@ mod vocative;
 use super::{
     Detail, Skip, Summary,
     conversation::{Conversation, Labels},
+    text::clean,
 };
 use crate::dialogue::{Dialogue, MASK, normalise};
 use anyhow::Result;
@@ -57,9 +58,7 @@ impl Masker {
         let labels = conversation.labels;
         let names = self.names.as_ref().map(|names| names.among(conversation));
         conversation.messages.retain_mut(|message| {
-            let damaged = message.text.matches(char::REPLACEMENT_CHARACTER).count();
-            summary.skip(Skip::DamagedCharacter, damaged);
-            let mut text = normalise(&message.text);
+            let mut text = clean(&message.text, || summary.skip(Skip::DamagedCharacter, 1));
             if names.is_some() || labels == Labels::Codes {
                 text = marks::replace(text, labels == Labels::Codes, summary);
             }

@@ -8,7 +8,7 @@ const UNITS: &str = "[만천억]? ?(?:원|달러|엔|위안|유로|포인트)|[�
 /// Names of numbers that are private however short.
 const KINDS: &str = "(?:주문|송장|배송|등기|계좌|카드|예약|접수|회원|고객|여권|면허|인증|비밀|통관|고유|승인|주민|등록|전화|폰|우편) ?번호|비번|뒷 ?(?:자리|번호)|연락처|(?i:(?:order|tracking|account|card|phone) ?(?:number|no|id|#))";
 /// Words that come before a longer one.
-const HOLDERS: &str = "계좌|송장|주문|은행|뱅크|농협|국민|신한|우체국|택배|통운";
+const HOLDERS: &str = "번호|전화|계좌|송장|주문|은행|뱅크|농협|국민|신한|우체국|택배|통운";
 const DATE: &str = r"(?:19|20)?[0-9]{2}[-. ](?:0?[1-9]|1[0-2])[-. ](?:0?[1-9]|[12][0-9]|3[01])";
 const PACKED_DATE: &str = "(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])";
 
@@ -113,8 +113,9 @@ fn is_private(before: &str, code: &str, after: &str, asked: bool) -> bool {
         _ if starred => true,
         _ if lettered => digits >= 9 && longest >= 4 || longest >= 7,
         1 => digits >= 7 && !pattern!("^{PACKED_DATE}$").is_match(code),
-        // A decimal, or a range of prices.
-        2 if code.contains('.') || groups.iter().all(|group| group.ends_with('0')) => false,
+        // Prices or sizes, and a decimal.
+        _ if groups.iter().all(|group| group.ends_with('0')) => false,
+        2 if code.contains('.') => false,
         2 if code.contains(' ') => digits >= 10,
         2 => digits >= 9 || digits >= 7 && groups[1].len() >= 4,
         _ => {
@@ -131,7 +132,7 @@ fn is_private(before: &str, code: &str, after: &str, asked: bool) -> bool {
 /// A date or a range of dates, with or without a time.
 fn is_date(code: &str) -> bool {
     pattern!(
-        r"^(?:(?:{DATE})(?: ?[- ] ?(?:{DATE}|[0-9]{{1,2}}(?:[-.][0-9]{{1,2}})?)|T[0-9]{{2}})?|{PACKED_DATE}-{PACKED_DATE}|[01]?[0-9]\.[0-3]?[0-9] ?- ?[01]?[0-9]\.[0-3]?[0-9])$"
+        r"^(?:(?:{DATE})(?: ?[- ] ?(?:{DATE}|[0-9]{{1,2}}(?:[-.][0-9]{{1,2}})?)|T[0-9]{{2}})?|{PACKED_DATE}(?:-{PACKED_DATE}| [0-2][0-9](?:[0-5][0-9])?)|[01]?[0-9]\.[0-3]?[0-9] ?- ?[01]?[0-9]\.[0-3]?[0-9])$"
     )
     .is_match(code)
 }

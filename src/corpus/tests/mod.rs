@@ -1,5 +1,6 @@
 //! Tests of cleaning, on text in memory. Those of files and layouts are in `tests/corpus.rs`.
 
+mod errors;
 mod fuzz;
 mod kakao;
 mod privacy;
