@@ -1,0 +1,84 @@
+//! One spelling for text that looks the same.
+
+use std::{collections::HashMap, sync::LazyLock};
+use unicode_normalization::{UnicodeNormalization, char::decompose_compatible};
+
+/// Composes Hangul (NFC), writes lone jamo as a keyboard does, drops invisible and damaged
+/// characters, and leaves one space between words. Unlike NFKC it keeps `ㅋㅠ` apart.
+pub fn normalise(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    let mut gap = false;
+    for c in text.chars().filter(|&c| !is_noise(c)).nfc() {
+        if c.is_whitespace() {
+            gap = !out.is_empty();
+        } else if let Some(c) = keyboard_form(c) {
+            if std::mem::take(&mut gap) {
+                out.push(' ');
+            }
+            out.push(c);
+        }
+    }
+    out
+}
+
+/// Controls, zero-width and direction marks, fillers, U+FFFD and noncharacters. The zero-width
+/// joiner stays, as emoji need it.
+fn is_noise(c: char) -> bool {
+    (c.is_control() && !c.is_whitespace())
+        || matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}'
+            | '\u{2060}' | '\u{2066}'..='\u{2069}' | '\u{115f}' | '\u{1160}' | '\u{3164}'
+            | '\u{feff}' | '\u{fdd0}'..='\u{fdef}' | '\u{fffc}'..='\u{ffff}')
+}
+
+/// `None` for an archaic conjoining jamo, which has no form that stands alone.
+fn keyboard_form(c: char) -> Option<char> {
+    const FINALS: &str = "ㄱㄲㄳㄴㄵㄶㄷㄹㄺㄻㄼㄽㄾㄿㅀㅁㅂㅄㅅㅆㅇㅈㅊㅋㅌㅍㅎ";
+    match c {
+        '\u{11a8}'..='\u{11c2}' => FINALS.chars().nth(c as usize - 0x11a8),
+        '\u{1100}'..='\u{11ff}' | '\u{a960}'..='\u{a97f}' | '\u{d7b0}'..='\u{d7ff}' => {
+            compatibility_jamo(c)
+        }
+        _ => Some(c),
+    }
+}
+
+/// The keyboard's jamo that NFKC turns into the conjoining jamo `c`: `ㅋ` for U+110F.
+pub fn compatibility_jamo(c: char) -> Option<char> {
+    static ORIGINS: LazyLock<HashMap<char, char>> = LazyLock::new(|| {
+        let mut origins = HashMap::new();
+        for jamo in '\u{3131}'..='\u{318e}' {
+            decompose_compatible(jamo, |conjoining| {
+                origins.insert(conjoining, jamo);
+            });
+        }
+        origins
+    });
+    ORIGINS.get(&c).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decomposed_hangul_is_composed_and_chat_jamo_stay() {
+        let text = "먹었엉 ㅋㅋ ㅋㅠ 👨‍👩‍👧";
+        assert_eq!(normalise(&text.nfd().collect::<String>()), text);
+    }
+
+    #[test]
+    fn stray_jamo_become_keyboard_jamo() {
+        assert_eq!(
+            normalise("\u{110f}\u{110f} \u{1172} \u{11ab}"),
+            "ㅋㅋ ㅠ ㄴ"
+        );
+    }
+
+    #[test]
+    fn noise_goes_and_spaces_collapse() {
+        assert_eq!(
+            normalise("\u{feff} 안\u{fffd}녕\r\n\u{1b}\t 뭐해\u{a0}"),
+            "안녕 뭐해"
+        );
+    }
+}

@@ -1,0 +1,176 @@
+//! Turns, histories and dialogues, and the prompt that the generator reads. No tensors.
+
+mod korean;
+pub mod prompt;
+
+pub use korean::{compatibility_jamo, normalise};
+use serde::{Deserialize, Serialize};
+
+/// What stands in a corpus's text where a private detail was. A turn that holds it is context
+/// only: it is never a reply to learn, nor a reference.
+pub const MASK: char = '●';
+
+/// The turns of history that the paper's examples have.
+pub const HISTORY_TURNS: usize = 3;
+
+/// Who speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Role {
+    #[serde(rename = "user")]
+    User,
+    #[serde(rename = "assistant", alias = "agent")]
+    Agent,
+}
+
+/// All that one side says before the other speaks.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Turn {
+    pub role: Role,
+    #[serde(rename = "content")]
+    pub text: String,
+}
+
+/// Normalises messages, drops the blank ones, and joins those of one role into turns.
+pub fn turns<T: AsRef<str>>(messages: impl IntoIterator<Item = (Role, T)>) -> Vec<Turn> {
+    let mut turns: Vec<Turn> = Vec::new();
+    for (role, text) in messages {
+        let text = normalise(text.as_ref());
+        match turns.last_mut() {
+            _ if text.is_empty() => {}
+            Some(last) if last.role == role => {
+                last.text.push(' ');
+                last.text.push_str(&text);
+            }
+            _ => turns.push(Turn { role, text }),
+        }
+    }
+    turns
+}
+
+/// The last `count` turns, or all of them if there are fewer.
+pub fn window(turns: &[Turn], count: usize) -> &[Turn] {
+    &turns[turns.len().saturating_sub(count)..]
+}
+
+/// Why messages do not make a [`History`].
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HistoryError {
+    #[error("is empty; give at least the user's message")]
+    Empty,
+    #[error("must end with a message from the user that is not blank")]
+    EndsWithAgent,
+}
+
+/// What a reply answers: normalised, alternating turns, at least one, the last from the user.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct History(Vec<Turn>);
+
+impl History {
+    pub fn new<T: AsRef<str>>(
+        messages: impl IntoIterator<Item = (Role, T)>,
+    ) -> Result<Self, HistoryError> {
+        let turns = turns(messages);
+        match turns.last().map(|turn| turn.role) {
+            None => Err(HistoryError::Empty),
+            Some(Role::Agent) => Err(HistoryError::EndsWithAgent),
+            Some(Role::User) => Ok(Self(turns)),
+        }
+    }
+
+    /// From messages that alternate and end with the user.
+    pub fn alternating<T: AsRef<str>>(texts: &[T]) -> Result<Self, HistoryError> {
+        let role = |at: usize| [Role::Agent, Role::User][(texts.len() - at) % 2];
+        Self::new(texts.iter().enumerate().map(|(at, text)| (role(at), text)))
+    }
+
+    pub fn turns(&self) -> &[Turn] {
+        &self.0
+    }
+}
+
+/// One conversation of a corpus. It serialises as a line of the native JSON Lines form.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Dialogue {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub style: Option<String>,
+    /// Normalised and alternating, as [`turns`] makes them. Either side may open or close.
+    #[serde(rename = "messages")]
+    pub turns: Vec<Turn>,
+}
+
+/// The paper's U-R pair: a history, and the agent's reply to it.
+#[derive(Clone, Copy, Debug)]
+pub struct Pair<'a> {
+    pub history: &'a [Turn],
+    pub reply: &'a str,
+    pub style: Option<&'a str>,
+}
+
+impl Dialogue {
+    /// Every reply that a bot may learn, each with up to `history_turns` turns before it.
+    pub fn pairs(&self, history_turns: usize) -> impl Iterator<Item = Pair<'_>> {
+        let replies = self.turns.iter().enumerate().skip(1);
+        replies
+            .filter(|(_, turn)| turn.role == Role::Agent && !turn.text.contains(MASK))
+            .map(move |(at, turn)| Pair {
+                history: window(&self.turns[..at], history_turns),
+                reply: &turn.text,
+                style: self.style.as_deref(),
+            })
+    }
+
+    /// Tells dialogues apart by their words alone, so that copies of one, with either side as the
+    /// agent, fall on the same side of a split. Model and index folders store it.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        for turn in &self.turns {
+            hasher.update(turn.text.as_bytes());
+            hasher.update(b"\n");
+        }
+        hasher.digest()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Role::{Agent, User};
+    use super::*;
+
+    #[test]
+    fn messages_of_one_role_are_one_turn() {
+        let messages = [(User, "안녕"), (Agent, " "), (User, "뭐\n해?")];
+        let history = History::new(messages).unwrap();
+        assert_eq!(history, History::alternating(&["안녕 뭐 해?"]).unwrap());
+    }
+
+    #[test]
+    fn strings_take_their_roles_from_the_end() {
+        let history = History::alternating(&["어서 오세요", "안녕"]).unwrap();
+        let roles: Vec<_> = history.turns().iter().map(|turn| turn.role).collect();
+        assert_eq!(roles, [Agent, User]);
+    }
+
+    #[test]
+    fn a_history_needs_a_last_word_from_the_user() {
+        assert_eq!(History::alternating(&[" "]), Err(HistoryError::Empty));
+        let blank_last = History::alternating(&["안녕", "응", "\u{200b}"]);
+        assert_eq!(blank_last, Err(HistoryError::EndsWithAgent));
+    }
+
+    #[test]
+    fn pairs_are_the_agents_unmasked_replies_with_their_windows() {
+        let texts = ["a0", "u1", "a2", "u3", "a4 ●", "u5", "a6", "u7"];
+        let dialogue = Dialogue {
+            id: None,
+            style: None,
+            turns: turns([Agent, User].into_iter().cycle().zip(texts)),
+        };
+        let pairs: Vec<_> = dialogue
+            .pairs(3)
+            .map(|pair| (&*pair.history[0].text, pair.history.len(), pair.reply))
+            .collect();
+        assert_eq!(pairs, [("a0", 2, "a2"), ("u3", 3, "a6")]);
+    }
+}
