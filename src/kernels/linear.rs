@@ -1,0 +1,335 @@
+//! A linear layer with int8 weights, packed once in the order that the CPU reads them.
+//!
+//! A *strip* holds sixteen outputs as `[inputs / 4][16][4]` bytes, which is VNNI's and AMX's
+//! order. Four strips make a *panel*, the unit of work of a thread.
+
+use super::{
+    Isa, Matrix,
+    isa::Level,
+    lanes::{LANES, Lanes, groups, groups_mut},
+    memory::Buffer,
+    pool,
+};
+#[cfg(target_arch = "x86_64")]
+use super::{amx, x86};
+
+pub const PANEL: usize = 4 * LANES;
+/// A thread keeps about this many bytes of input in its cache while the panels pass.
+const INPUT_BYTES: usize = 192 << 10;
+
+/// The integer sums of one block.
+pub type Sums = [[i32; PANEL]; 32];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    None,
+    Gelu,
+}
+
+/// What turns a panel's integer sums into its outputs.
+#[derive(Clone)]
+struct Columns {
+    scale: [f32; PANEL],
+    /// The sum of each output's weights, which cancels the inputs' zero point.
+    total: [f32; PANEL],
+    bias: [f32; PANEL],
+}
+
+pub struct PackedLinear {
+    isa: Isa,
+    weights: Buffer<i8>,
+    panels: Vec<Columns>,
+    inputs: usize,
+    outputs: usize,
+}
+
+/// As many rows as fit the registers, and the panel to multiply them by.
+pub struct Block<'a> {
+    pub inputs: &'a [u8],
+    pub weights: &'a [i8],
+    pub rows: usize,
+    /// The padded number of inputs.
+    pub depth: usize,
+    /// Whether the panel may still be on its way from memory.
+    pub first: bool,
+    /// This block's part of the next panel, to prefetch at `pace` bytes for each four inputs.
+    pub upcoming: *const i8,
+    pub pace: usize,
+}
+
+impl PackedLinear {
+    /// Packs `[outputs, inputs]` weights, with a scale for each output.
+    pub fn new(isa: Isa, weights: &[f32], bias: Option<&[f32]>, inputs: usize) -> Self {
+        let (outputs, depth) = (weights.len() / inputs, inputs.next_multiple_of(PANEL));
+        let blank = Columns {
+            scale: [0.0; PANEL],
+            total: [0.0; PANEL],
+            bias: [0.0; PANEL],
+        };
+        let mut panels = vec![blank; outputs.div_ceil(PANEL)];
+        let mut packed = Buffer::zeroed(panels.len() * PANEL * depth);
+        let mut work: Vec<_> = packed.chunks_mut(PANEL * depth).zip(&mut panels).collect();
+        pool::for_each_mut(&mut work, |panel, (packed, columns)| {
+            let (mut row, mut bytes) = (vec![0.0; depth], vec![0; depth]);
+            let rows = weights.chunks(inputs).enumerate().skip(panel * PANEL);
+            for (at, (output, weights)) in rows.take(PANEL).enumerate() {
+                row[..inputs].copy_from_slice(weights);
+                let paired = isa.level() == Level::Avx2;
+                [columns.scale[at], columns.total[at]] = quantise(isa, &row, paired, &mut bytes);
+                columns.bias[at] = bias.map_or(0.0, |bias| bias[output]);
+                let strip = &mut packed[at / LANES * LANES * depth..];
+                for (line, four) in strip.chunks_mut(64).zip(bytes.as_chunks::<4>().0) {
+                    line[at % LANES * 4..][..4].copy_from_slice(four);
+                }
+            }
+        });
+        Self {
+            isa,
+            weights: packed,
+            panels,
+            inputs,
+            outputs,
+        }
+    }
+
+    /// `activation(x · weightsᵀ + bias)`
+    pub fn apply(&self, x: &Matrix, activation: Activation) -> Matrix {
+        assert_eq!(x.columns(), self.inputs);
+        let (rows, depth, panels) = (x.rows(), x.stride(), self.panels.len());
+        let quantised = x.quantised(self.isa);
+        let height = self.block_height(rows);
+        let chunks = (rows * depth).div_ceil(INPUT_BYTES).max(1);
+        let chunk = rows.div_ceil(chunks).max(1).next_multiple_of(height);
+        // SAFETY: the tasks below write every panel of every row.
+        let out = unsafe { Matrix::uninit(rows, self.outputs) };
+        pool::run(rows.div_ceil(chunk) * panels, |task| {
+            let (start, panel) = (task / panels * chunk, task % panels);
+            let end = rows.min(start + chunk);
+            let weights = &self.weights[panel * PANEL * depth..][..PANEL * depth];
+            let blocks = (end - start).div_ceil(height);
+            let pace = 256usize
+                .div_ceil(blocks)
+                .next_multiple_of(4)
+                .min(self.fastest_pace());
+            let mut sums = [[0; PANEL]; 32];
+            for (at, row) in (start..end).step_by(height).enumerate() {
+                let block = Block {
+                    inputs: &quantised.bytes[row * depth..],
+                    weights,
+                    rows: height.min(end - row),
+                    depth,
+                    first: at == 0,
+                    upcoming: weights
+                        .as_ptr_range()
+                        .end
+                        .wrapping_add(at * pace * depth / 4),
+                    pace: if blocks == 1 && height < 16 { 0 } else { pace },
+                };
+                self.multiply(&block, &mut sums);
+                let target = Target {
+                    out: &out,
+                    row,
+                    column: panel * PANEL,
+                    activation,
+                };
+                let ranges = &quantised.ranges[row..][..block.rows];
+                finish(self.isa, &sums, ranges, &self.panels[panel], target);
+            }
+        });
+        out
+    }
+
+    fn block_height(&self, rows: usize) -> usize {
+        match self.isa.level() {
+            Level::Amx if rows > 6 => 32,
+            Level::Amx | Level::Avx512Vnni => 6,
+            Level::Avx2 | Level::Portable => 4,
+        }
+    }
+
+    /// The vector kernels prefetch at most one cache line for each four inputs.
+    fn fastest_pace(&self) -> usize {
+        if self.isa.level() == Level::Avx512Vnni {
+            64
+        } else {
+            256
+        }
+    }
+
+    fn multiply(&self, block: &Block, sums: &mut Sums) {
+        assert!(block.inputs.len() >= block.rows * block.depth);
+        // SAFETY: the CPU has `self.isa`, and each kernel gets the rows it is built for.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            match (self.isa.level(), block.rows) {
+                (Level::Portable, _) => block.portable_product(sums),
+                (Level::Avx2, 1) => x86::avx2_product::<1, 4>(block, sums),
+                (Level::Avx2, 2) => x86::avx2_product::<2, 2>(block, sums),
+                (Level::Avx2, 3) => x86::avx2_product::<3, 1>(block, sums),
+                (Level::Avx2, _) => x86::avx2_product::<4, 1>(block, sums),
+                (_, 1) => x86::vnni_product::<1>(block, sums),
+                (_, 2) => x86::vnni_product::<2>(block, sums),
+                (_, 3) => x86::vnni_product::<3>(block, sums),
+                (_, 4) => x86::vnni_product::<4>(block, sums),
+                (_, 5) => x86::vnni_product::<5>(block, sums),
+                (_, 6) => x86::vnni_product::<6>(block, sums),
+                (_, rows) => {
+                    assert!(
+                        block.inputs.len() >= rows.next_multiple_of(amx::TILE_ROWS) * block.depth
+                    );
+                    amx::product(&mut amx::Hardware, block, sums);
+                }
+            }
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        block.portable_product(sums);
+    }
+}
+
+impl Block<'_> {
+    pub fn portable_product(&self, sums: &mut Sums) {
+        for (sums, row) in sums[..self.rows]
+            .iter_mut()
+            .zip(self.inputs.chunks(self.depth))
+        {
+            for (output, sum) in sums.iter_mut().enumerate() {
+                let strip = &self.weights[output / LANES * LANES * self.depth..];
+                let weight = |at: usize| strip[at / 4 * 64 + output % LANES * 4 + at % 4];
+                let products = row
+                    .iter()
+                    .enumerate()
+                    .map(|(at, &x)| i32::from(x) * i32::from(weight(at)));
+                *sum = products.sum();
+            }
+        }
+    }
+}
+
+dispatch!(fn quantise(row: &[f32], paired: bool, bytes: &mut [i8]) -> [f32; 2] = quantise_with);
+
+/// Quantises one output's weights; gives their scale and their sum. With `paired`, neighbours add
+/// up to at most 128 after rounding, so that AVX2's 16-bit sum of two products is exact.
+#[inline(always)]
+fn quantise_with<V: Lanes>(row: &[f32], paired: bool, bytes: &mut [i8]) -> [f32; 2] {
+    let mut largest = V::zero();
+    for group in groups(row) {
+        largest = largest.max(V::load(group).abs());
+    }
+    let mut largest = largest.highest();
+    if paired {
+        let sums = row
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[a, b]| (a + b).abs().to_bits());
+        largest = largest.max(f32::from_bits(sums.max().unwrap_or(0)));
+    }
+    let scale = (largest / 127.0).max(1e-30);
+    let mut total = V::zero();
+    for (to, from) in groups_mut(bytes).iter_mut().zip(groups(row)) {
+        let whole = (V::load(from) * V::splat(scale.recip())).round();
+        total = total + whole;
+        *to = (whole + V::splat(128.0))
+            .to_u8()
+            .map(|byte| (byte ^ 0x80) as i8);
+    }
+    [scale, total.sum()]
+}
+
+/// Where a block's outputs go. No two tasks have overlapping targets.
+struct Target<'a> {
+    out: &'a Matrix,
+    row: usize,
+    column: usize,
+    activation: Activation,
+}
+
+dispatch!(fn finish(sums: &Sums, ranges: &[[f32; 2]], columns: &Columns, target: Target) = finish_with);
+
+#[inline(always)]
+fn finish_with<V: Lanes>(sums: &Sums, ranges: &[[f32; 2]], columns: &Columns, target: Target) {
+    for (row, (sums, &[scale, zero])) in sums.iter().zip(ranges).enumerate() {
+        let start = (target.row + row) * target.out.stride() + target.column;
+        for (at, sums) in groups(sums).iter().enumerate() {
+            let exact =
+                V::load(&groups(&columns.total)[at]).mul_add(V::splat(-zero), V::from_i32(sums));
+            let scale = V::load(&groups(&columns.scale)[at]) * V::splat(scale);
+            let mut y = exact.mul_add(scale, V::load(&groups(&columns.bias)[at]));
+            if target.activation == Activation::Gelu {
+                y = y.gelu();
+            }
+            // SAFETY: this task alone has this target.
+            unsafe { target.out.values.write(start + at * LANES, &y.to_array()) };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    /// Whole numbers that span the byte ranges quantise without loss, so the result is exact.
+    #[test]
+    fn every_kernel_equals_the_integer_product_on_odd_shapes() {
+        let mut rng = StdRng::seed_from_u64(1);
+        let shapes = (1..=40).map(|rows| (rows, 3 + rows * 7, 131 - rows * 3));
+        for (rows, inputs, outputs) in shapes.chain([(701, 333, 65), (1, 3, 1)]) {
+            let mut x: Vec<i32> = (0..rows * inputs)
+                .map(|_| rng.random_range(-55..=200))
+                .collect();
+            x.chunks_mut(inputs)
+                .for_each(|row| row[..2].copy_from_slice(&[200, -55]));
+            let mut w: Vec<i32> = (0..outputs * inputs)
+                .map(|_| rng.random_range(-63..=63))
+                .collect();
+            w.chunks_mut(inputs)
+                .for_each(|row| row[..2].copy_from_slice(&[127, -127]));
+            let floats = |values: &[i32]| values.iter().map(|&v| v as f32).collect::<Vec<_>>();
+            let bias: Vec<f32> = (0..outputs).map(|at| at as f32).collect();
+            for isa in Isa::supported() {
+                let layer = PackedLinear::new(isa, &floats(&w), Some(&bias), inputs);
+                let y = layer.apply(&Matrix::from_rows(&floats(&x), inputs), Activation::None);
+                for (row, x) in x.chunks(inputs).enumerate() {
+                    let dot = |w: &[i32]| x.iter().zip(w).map(|(x, w)| x * w).sum::<i32>() as f32;
+                    let expected: Vec<_> = w
+                        .chunks(inputs)
+                        .zip(&bias)
+                        .map(|(w, b)| dot(w) + b)
+                        .collect();
+                    assert_eq!(y.row(row), expected, "{isa:?}, {rows}x{inputs}x{outputs}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_largest_weights_and_inputs_do_not_saturate() {
+        for isa in Isa::supported() {
+            let layer = PackedLinear::new(isa, &[1.0; 100], None, 100);
+            let y = layer.apply(&Matrix::from_rows(&[2.0; 100], 100), Activation::None);
+            assert!(
+                (y.row(0)[0] - 200.0).abs() < 2.0,
+                "{isa:?} gave {:?}",
+                y.row(0)
+            );
+        }
+    }
+
+    #[test]
+    fn gelu_is_libtorchs() {
+        let bias: Vec<f32> = (-300..300).map(|x| x as f32 / 20.0).collect();
+        let expected = Vec::<f32>::try_from(tch::Tensor::from_slice(&bias).gelu("none")).unwrap();
+        for isa in Isa::supported() {
+            let layer = PackedLinear::new(isa, &[0.0; 600], Some(&bias), 1);
+            let y = layer.apply(&Matrix::from_rows(&[0.0], 1), Activation::Gelu);
+            assert!(
+                y.row(0)
+                    .iter()
+                    .zip(&expected)
+                    .all(|(a, b)| (a - b).abs() < 5e-6),
+                "{isa:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Packed int8 products and the other hot loops, behind safe functions. All the unsafe is here.
+//!
+//! Every kernel computes a row from that row's inputs alone, in a fixed order. So a request's
+//! numbers do not depend on what shares its batch, nor on the number of threads.
+
+#[macro_use]
+mod isa;
+mod adamw;
+#[cfg(target_arch = "x86_64")]
+mod amx;
+mod attention;
+mod lanes;
+mod linear;
+mod matrix;
+mod memory;
+mod pool;
+mod rows;
+mod scan;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+pub use adamw::{AdamStep, adamw, sum_of_squares};
+pub use attention::{KeyValues, Query, attend, remember};
+pub use isa::Isa;
+pub use linear::{Activation, PackedLinear};
+pub use matrix::Matrix;
+pub use memory::{exit_now, keep_freed_memory, map_file};
+pub use pool::{for_each_mut, map, set_threads, threads};
+pub use rows::{HalfTable, LayerNorm};
+pub use scan::{dot_i8, exp_in_place, log_sum_exp, mass_above, mix_rows, to_unit_length, top_k};
