@@ -1,0 +1,78 @@
+//! The operations that the models are written over.
+
+use super::weights::Parameter;
+pub use crate::kernels::Activation;
+use crate::kernels::Matrix;
+use std::ops::Range;
+
+/// Tokens of one sequence, and the row of the position table that the first one takes.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    pub ids: &'a [u32],
+    pub position: usize,
+}
+
+/// The rows that each of some sequences has in a batch.
+pub fn row_ranges(lens: impl IntoIterator<Item = usize>) -> Vec<Range<usize>> {
+    let next = |start: &mut usize, len| Some(std::mem::replace(start, *start + len)..*start);
+    lens.into_iter().scan(0, next).collect()
+}
+
+#[derive(Clone, Copy)]
+pub struct Heads {
+    pub width: usize,
+    pub count: usize,
+}
+
+/// A batch is not padded: its sequences' tokens follow one another, one row each.
+///
+/// Attention takes its queries from the first `width` columns of its input, and its keys and
+/// values from the last `2 * width`, so that one product can make all three.
+pub trait Backend: 'static {
+    /// `[tokens, columns]`
+    type Rows;
+    type Batch;
+    type Linear;
+    type Norm;
+    type Table;
+    /// One layer's keys and values for one sequence. A clone goes its own way.
+    type Cache: Default + Clone;
+
+    fn linear(&self, weight: Parameter, bias: Option<Parameter>) -> Self::Linear;
+    fn norm(&self, weight: Parameter, bias: Parameter, epsilon: f64) -> Self::Norm;
+    fn table(&self, weight: Parameter) -> Self::Table;
+    fn batch(&self, spans: &[Span]) -> Self::Batch;
+
+    /// The normalised sum of scaled token embeddings and position embeddings.
+    fn embed(
+        &self,
+        batch: &Self::Batch,
+        tables: [&Self::Table; 2],
+        scale: f32,
+        norm: &Self::Norm,
+    ) -> Self::Rows;
+    fn project(&self, x: &Self::Rows, linear: &Self::Linear, activation: Activation) -> Self::Rows;
+    fn add_norm(&self, x: Self::Rows, residual: &Self::Rows, norm: &Self::Norm) -> Self::Rows;
+    /// Each token attends to its whole sequence.
+    fn attend(&self, x: &Self::Rows, heads: Heads, batch: &Self::Batch) -> Self::Rows;
+
+    /// Appends rows' keys and values to caches.
+    fn remember(
+        &self,
+        x: &Self::Rows,
+        heads: Heads,
+        caches: &mut [(&mut Self::Cache, Range<usize>)],
+    );
+    /// Rows attend to caches; if `causal`, they are its last positions and see none after their own.
+    fn recall(
+        &self,
+        x: &Self::Rows,
+        heads: Heads,
+        caches: &[(&Self::Cache, Range<usize>)],
+        causal: bool,
+    ) -> Self::Rows;
+    /// Forgets every position from `len` on.
+    fn truncate(cache: &mut Self::Cache, len: usize);
+
+    fn to_matrix(&self, x: Self::Rows) -> Matrix;
+}

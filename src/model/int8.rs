@@ -1,0 +1,118 @@
+//! The back end that serves on a CPU: the packed int8 kernels.
+
+use super::{
+    backend::{Activation, Backend, Heads, Span, row_ranges},
+    weights::Parameter,
+};
+use crate::kernels::{self, HalfTable, Isa, KeyValues, LayerNorm, Matrix, PackedLinear, Query};
+use std::ops::Range;
+
+pub struct Int8(pub Isa);
+
+pub struct Batch {
+    ids: Vec<u32>,
+    positions: Vec<u32>,
+    sequences: Vec<Range<usize>>,
+}
+
+impl Backend for Int8 {
+    type Rows = Matrix;
+    type Batch = Batch;
+    type Linear = PackedLinear;
+    type Norm = LayerNorm;
+    type Table = HalfTable;
+    type Cache = KeyValues;
+
+    fn linear(&self, weight: Parameter, bias: Option<Parameter>) -> PackedLinear {
+        let bias = bias.as_ref().map(|bias| &*bias.values);
+        PackedLinear::new(self.0, &weight.values, bias, weight.shape[1])
+    }
+
+    fn norm(&self, weight: Parameter, bias: Parameter, epsilon: f64) -> LayerNorm {
+        LayerNorm::new(self.0, &weight.values, &bias.values, epsilon as f32)
+    }
+
+    fn table(&self, weight: Parameter) -> HalfTable {
+        HalfTable::new(&weight.values, weight.shape[1])
+    }
+
+    fn batch(&self, spans: &[Span]) -> Batch {
+        Batch {
+            ids: spans.iter().flat_map(|span| span.ids).copied().collect(),
+            positions: spans
+                .iter()
+                .flat_map(|span| (span.position as u32..).take(span.ids.len()))
+                .collect(),
+            sequences: row_ranges(spans.iter().map(|span| span.ids.len())),
+        }
+    }
+
+    fn embed(
+        &self,
+        batch: &Batch,
+        [tokens, positions]: [&HalfTable; 2],
+        scale: f32,
+        norm: &LayerNorm,
+    ) -> Matrix {
+        norm.apply(
+            tokens.look_up(&batch.ids, scale),
+            &positions.look_up(&batch.positions, 1.0),
+        )
+    }
+
+    fn project(&self, x: &Matrix, linear: &PackedLinear, activation: Activation) -> Matrix {
+        linear.apply(x, activation)
+    }
+
+    fn add_norm(&self, x: Matrix, residual: &Matrix, norm: &LayerNorm) -> Matrix {
+        norm.apply(x, residual)
+    }
+
+    fn attend(&self, x: &Matrix, heads: Heads, batch: &Batch) -> Matrix {
+        let mut caches = vec![KeyValues::default(); batch.sequences.len()];
+        let rows = || batch.sequences.iter().cloned();
+        self.remember(
+            x,
+            heads,
+            &mut caches.iter_mut().zip(rows()).collect::<Vec<_>>(),
+        );
+        self.recall(
+            x,
+            heads,
+            &caches.iter().zip(rows()).collect::<Vec<_>>(),
+            false,
+        )
+    }
+
+    fn remember(&self, x: &Matrix, heads: Heads, caches: &mut [(&mut KeyValues, Range<usize>)]) {
+        kernels::remember(self.0, x, [heads.width, heads.count], caches);
+    }
+
+    fn recall(
+        &self,
+        x: &Matrix,
+        heads: Heads,
+        caches: &[(&KeyValues, Range<usize>)],
+        causal: bool,
+    ) -> Matrix {
+        let queries = caches.iter().map(|(cache, rows)| Query {
+            cache,
+            rows: rows.clone(),
+            causal,
+        });
+        kernels::attend(
+            self.0,
+            x,
+            [heads.width, heads.count],
+            &queries.collect::<Vec<_>>(),
+        )
+    }
+
+    fn truncate(cache: &mut KeyValues, len: usize) {
+        cache.truncate(len);
+    }
+
+    fn to_matrix(&self, x: Matrix) -> Matrix {
+        x
+    }
+}

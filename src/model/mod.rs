@@ -1,0 +1,28 @@
+//! BART and SBERT, written once over a few operations that libtorch or the int8 kernels supply,
+//! and the folders, hub repositories and TorchScript files that they come from.
+
+pub mod backend;
+pub mod bart;
+mod decoding;
+pub mod export;
+mod files;
+mod folder;
+mod generator;
+mod hub;
+pub mod int8;
+mod layers;
+mod runtime;
+mod sbert;
+pub mod tokenizer;
+pub mod torch;
+mod torchscript;
+pub mod vocabulary;
+mod weights;
+
+pub use decoding::{Decoding, EarlyStopping, SpecialTokens};
+pub use files::{Files, STARTER};
+pub use folder::{Manifest, ModelFolder, Trained};
+pub use generator::{Feed, Generator, State};
+pub use runtime::{Precision, Runtime, parse_device};
+pub use sbert::{Embedder, load_embedder};
+pub use weights::{SAFETENSORS, Weights};
