@@ -1,0 +1,248 @@
+//! History → reference → prompt → reply. The server, `chat`, `eval` and `train` all ask this.
+
+mod options;
+mod retriever;
+mod worker;
+
+use crate::{dialogue::History, engine::Finish, model::Runtime, retrieval::Method};
+use anyhow::{Result, anyhow};
+pub use options::Options;
+pub use retriever::{IndexChoice, Retriever};
+use serde::Serialize;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+        mpsc,
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+use tokio::sync::oneshot;
+
+pub const FALLBACK: &str = "죄송해요, 잘 이해하지 못했어요. 다시 한번 말씀해 주시겠어요?";
+
+pub struct Settings {
+    /// A folder, a TorchScript file, a hub id or `starter`.
+    pub model: String,
+    pub index: IndexChoice,
+    pub min_score: Option<f32>,
+    /// Said when the generator says nothing.
+    pub fallback: String,
+    pub runtime: Runtime,
+    pub drafting: bool,
+}
+
+impl Settings {
+    pub fn new(model: &str, index: IndexChoice, runtime: Runtime) -> Self {
+        Self {
+            model: model.into(),
+            index,
+            min_score: None,
+            fallback: FALLBACK.into(),
+            runtime,
+            drafting: true,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Guide {
+    #[default]
+    Retrieve,
+    NoReference,
+    /// Normalised text.
+    Reference(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub history: History,
+    pub style: Option<String>,
+    pub guide: Guide,
+    pub options: Options,
+}
+
+impl Request {
+    pub fn new(history: History) -> Self {
+        Self {
+            history,
+            style: None,
+            guide: Guide::Retrieve,
+            options: Options::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub text: String,
+    /// None if the request gave it.
+    pub score: Option<f32>,
+    /// The turns that it followed in the corpus.
+    pub context: Vec<String>,
+    /// Whether it comes from private chat.
+    pub private: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Generated,
+    Fallback,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub text: String,
+    pub source: Source,
+    pub reference: Option<Reference>,
+    /// The prompt, before any cut to fit the model.
+    pub prompt: String,
+    pub finish: Finish,
+    pub prompt_tokens: usize,
+    pub reply_tokens: usize,
+    pub retrieving: Duration,
+    pub queueing: Duration,
+    pub generating: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{field}: {reason}")]
+    Invalid { field: &'static str, reason: String },
+    #[error("{0:#}")]
+    Failed(anyhow::Error),
+    #[error("the engine has stopped")]
+    Stopped,
+}
+
+/// What is being served.
+#[derive(Clone, Debug, Serialize)]
+pub struct Info {
+    pub engine: String,
+    pub threads: usize,
+    pub history_turns: usize,
+    pub styles: Vec<String>,
+    pub max_prompt_tokens: usize,
+    pub decoding: crate::model::Decoding,
+    pub index: Option<IndexInfo>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct IndexInfo {
+    pub contexts: usize,
+    pub embedder: String,
+    pub retrieval: Method,
+    pub min_score: f32,
+}
+
+/// A request on its way to the worker.
+struct Call {
+    request: Request,
+    job: options::Resolved,
+    caller: oneshot::Sender<Result<Reply, Error>>,
+    sent: Instant,
+}
+
+/// A handle on the one thread that owns the models. Dropping it ends that thread.
+pub struct Bot {
+    pub info: Info,
+    running: Arc<AtomicUsize>,
+    calls: Option<mpsc::Sender<Call>>,
+    worker: Option<JoinHandle<()>>,
+}
+
+impl Bot {
+    /// Loads the models, and returns once they can answer.
+    pub fn start(settings: Settings) -> Result<Self> {
+        let ((calls, inbox), (loaded, loading)) = (mpsc::channel(), mpsc::channel());
+        let running = Arc::new(AtomicUsize::new(0));
+        let counter = running.clone();
+        let worker = thread::Builder::new()
+            .name("engine".into())
+            .spawn(move || match worker::Worker::load(settings) {
+                Ok((worker, info)) => {
+                    _ = loaded.send(Ok(info));
+                    worker.run(&inbox, &counter);
+                }
+                Err(error) => _ = loaded.send(Err(error)),
+            })?;
+        let info = loading
+            .recv()
+            .map_err(|_| anyhow!("loading the models failed"))??;
+        Ok(Self {
+            info,
+            running,
+            calls: Some(calls),
+            worker: Some(worker),
+        })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.worker
+            .as_ref()
+            .is_some_and(|worker| !worker.is_finished())
+    }
+
+    /// How many replies are being generated.
+    pub fn running_requests(&self) -> usize {
+        self.running.load(Ordering::Relaxed)
+    }
+
+    fn submit(&self, request: Request) -> Result<oneshot::Receiver<Result<Reply, Error>>, Error> {
+        if let Some(style) = request
+            .style
+            .as_ref()
+            .filter(|style| !self.info.styles.contains(style))
+        {
+            let reason = format!(
+                "{style:?} is not one of this model's styles, {:?}",
+                self.info.styles
+            );
+            return Err(Error::Invalid {
+                field: "style",
+                reason,
+            });
+        }
+        let (job, (caller, answer)) = (request.options.resolve(&self.info)?, oneshot::channel());
+        let call = Call {
+            request,
+            job,
+            caller,
+            sent: Instant::now(),
+        };
+        self.calls
+            .as_ref()
+            .and_then(|calls| calls.send(call).ok())
+            .ok_or(Error::Stopped)?;
+        Ok(answer)
+    }
+
+    /// Dropping the future takes the request out of the batch.
+    pub async fn reply(&self, request: Request) -> Result<Reply, Error> {
+        self.submit(request)?.await.map_err(|_| Error::Stopped)?
+    }
+
+    /// Sends all the requests, which are batched, and waits for each reply in turn.
+    pub fn replies(
+        &self,
+        requests: impl IntoIterator<Item = Request>,
+    ) -> impl Iterator<Item = Result<Reply, Error>> {
+        let answers: Vec<_> = requests
+            .into_iter()
+            .map(|request| self.submit(request))
+            .collect();
+        answers
+            .into_iter()
+            .map(|answer| answer?.blocking_recv().map_err(|_| Error::Stopped)?)
+    }
+}
+
+impl Drop for Bot {
+    /// Waits for the worker, so that libtorch is not torn down under it when the process ends.
+    fn drop(&mut self) {
+        self.calls = None;
+        _ = self.worker.take().map(JoinHandle::join);
+    }
+}

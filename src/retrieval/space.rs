@@ -1,0 +1,167 @@
+//! From a turn to the record that the graph compares.
+
+use super::{
+    graph::push_record,
+    ngrams::{BUCKETS, Ngrams, Sparse},
+    starter,
+};
+use crate::{
+    kernels,
+    model::{Embedder, torch::floats},
+    progress,
+};
+use anyhow::{Result, ensure};
+use tch::{Kind, Tensor};
+
+/// The dimensions that stand for a turn's n-grams.
+const SKETCH: usize = 256;
+/// Whitening is fitted on up to so many turns of the corpus, and so many of everyday chat. The
+/// latter keep it sound on a ten-row sheet, and keep scores alike from corpus to corpus.
+const SAMPLE: usize = 4000;
+const BACKGROUND: usize = 800;
+/// Added to each eigenvalue, as a share of their mean, so that noise is not blown up.
+const SHRINKAGE: f64 = 0.1;
+
+pub enum Space {
+    /// The embedding as it is.
+    Plain,
+    /// The whitened embedding, then a sketch of the n-grams; each half the weight.
+    Tuned {
+        mean: Vec<f32>,
+        whitening: Vec<f32>,
+        ngrams: Ngrams,
+    },
+}
+
+fn sample<'a>(texts: &[&'a str], count: usize) -> impl Iterator<Item = &'a str> {
+    texts
+        .iter()
+        .copied()
+        .step_by(texts.len().div_ceil(count).max(1))
+}
+
+impl Space {
+    pub fn fit(texts: &[&str], embedder: &dyn Embedder) -> Result<Self> {
+        let dialogues = starter::dialogues()?;
+        let everyday: Vec<&str> = dialogues
+            .iter()
+            .flat_map(|dialogue| &dialogue.turns)
+            .map(|turn| &*turn.text)
+            .collect();
+        let vectors = embedder.embed(
+            &sample(texts, SAMPLE)
+                .chain(sample(&everyday, BACKGROUND))
+                .collect::<Vec<_>>(),
+        )?;
+        // [turns, dimensions]
+        let x = Tensor::from_slice2(&vectors).to_kind(Kind::Double);
+        let mean = x.mean_dim(0, false, None);
+        let centred = x - &mean;
+        let (values, directions) =
+            (centred.tr().matmul(&centred) / vectors.len() as f64).f_linalg_eigh("L")?;
+        let whitening = directions * (&values + values.mean(None) * SHRINKAGE + 1e-12).rsqrt();
+        let ngrams = Ngrams::fit(texts.iter().chain(&everyday).copied());
+        Ok(Self::Tuned {
+            mean: floats(&mean),
+            whitening: floats(&whitening),
+            ngrams,
+        })
+    }
+
+    /// The records of many texts, with progress shown.
+    pub fn all_records(&self, texts: &[&str], embedder: &dyn Embedder) -> Result<Vec<u8>> {
+        let (mut records, bar) = (Vec::new(), progress::count("embedding", texts.len()));
+        for texts in texts.chunks(1024) {
+            records.extend(self.records(texts, embedder)?);
+            bar.inc(texts.len() as u64);
+        }
+        Ok(records)
+    }
+
+    /// The texts' records, one after another.
+    pub fn records(&self, texts: &[&str], embedder: &dyn Embedder) -> Result<Vec<u8>> {
+        let embedded: Vec<_> = texts.iter().zip(embedder.embed(texts)?).collect();
+        let records = kernels::map(&embedded, |(text, embedding)| {
+            let mut record = Vec::new();
+            match self {
+                Self::Plain => push_record(&mut record, embedding),
+                Self::Tuned {
+                    mean,
+                    whitening,
+                    ngrams,
+                } => {
+                    let centred: Vec<f32> = embedding
+                        .iter()
+                        .zip(mean)
+                        .map(|(x, mean)| x - mean)
+                        .collect();
+                    let mut vector = kernels::mix_rows(&centred, whitening, mean.len());
+                    kernels::to_unit_length(&mut vector);
+                    vector.extend(ngrams.vector(text).sketch(SKETCH));
+                    push_record(&mut record, &vector);
+                }
+            }
+            record
+        });
+        Ok(records.concat())
+    }
+
+    /// A turn's exact n-grams, if this space has any.
+    pub fn ngrams(&self, text: &str) -> Option<Sparse> {
+        let Self::Tuned { ngrams, .. } = self else {
+            return None;
+        };
+        Some(ngrams.vector(text))
+    }
+
+    /// Puts the exact n-grams of two turns in the place of their sketches.
+    pub fn refine(cosine: f32, a: &Sparse, b: &Sparse) -> f32 {
+        let sketched: f32 = a
+            .sketch(SKETCH)
+            .iter()
+            .zip(b.sketch(SKETCH))
+            .map(|(a, b)| a * b)
+            .sum();
+        cosine + (a.cosine(b) - sketched) / 2.0
+    }
+
+    /// Little-endian f32: the mean, the whitening matrix, the IDF table. Nothing for a plain space.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let Self::Tuned {
+            mean,
+            whitening,
+            ngrams,
+        } = self
+        else {
+            return Vec::new();
+        };
+        mean.iter()
+            .chain(whitening)
+            .chain(&ngrams.0)
+            .flat_map(|x| x.to_le_bytes())
+            .collect()
+    }
+
+    pub fn from_bytes(bytes: &[u8], record_len: usize) -> Result<Self> {
+        if bytes.is_empty() {
+            return Ok(Self::Plain);
+        }
+        let width = record_len.saturating_sub(size_of::<f32>() + SKETCH);
+        let mut mean: Vec<f32> = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bytes| f32::from_le_bytes(bytes))
+            .collect();
+        ensure!(
+            mean.len() == width + width * width + BUCKETS,
+            "its statistics have the wrong size"
+        );
+        let ngrams = Ngrams(mean.split_off(width + width * width));
+        Ok(Self::Tuned {
+            whitening: mean.split_off(width),
+            mean,
+            ngrams,
+        })
+    }
+}
