@@ -1,0 +1,96 @@
+//! Flags that several subcommands share.
+
+use crate::{
+    bot::{self, IndexChoice},
+    corpus::{self, ReadOptions, Summary},
+    dialogue::Dialogue,
+    model::{Runtime, STARTER},
+    train::fraction,
+};
+use anyhow::Result;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Corpus")]
+pub struct Corpus {
+    /// Files, folders or zips
+    #[arg(required = true, value_name = "CORPUS")]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub options: ReadOptions,
+}
+
+impl Corpus {
+    /// Streams the dialogues, then says what was kept and skipped.
+    pub fn stream(&self, sink: &mut dyn FnMut(Dialogue) -> Result<()>) -> Result<Summary> {
+        let summary = corpus::read(&self.paths, &self.options, sink)?;
+        eprintln!("{}", summary.to_string().trim_end());
+        Ok(summary)
+    }
+
+    pub fn read(&self) -> Result<(Vec<Dialogue>, Summary)> {
+        let mut dialogues = Vec::new();
+        let summary = self.stream(&mut |dialogue| {
+            dialogues.push(dialogue);
+            Ok(())
+        })?;
+        Ok((dialogues, summary))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// Where to write
+    #[arg(long, value_name = "PATH")]
+    pub out: PathBuf,
+    /// Replace what this command wrote there before
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Model")]
+pub struct Model {
+    /// A folder, a TorchScript file or a hub id
+    #[arg(long, env = "MALBEOT_MODEL", value_name = "DIR|FILE.pt|HUB_ID", default_value = STARTER)]
+    pub model: String,
+    /// The index of references [default: the model's own, if it has one]
+    #[arg(long, env = "MALBEOT_INDEX", value_name = "DIR")]
+    pub index: Option<PathBuf>,
+    /// Generate without references
+    #[arg(long, env = "MALBEOT_NO_INDEX", conflicts_with = "index", value_parser = switch())]
+    pub no_index: bool,
+    /// The least score, from 0 to 1, at which a match becomes the reference [default: set by the index's method]
+    #[arg(long, env = "MALBEOT_MIN_SCORE", value_name = "X", value_parser = fraction)]
+    pub min_score: Option<f32>,
+    /// What the bot says when it has nothing to say
+    #[arg(long, env = "MALBEOT_FALLBACK", value_name = "TEXT", default_value = bot::FALLBACK)]
+    pub fallback: String,
+    /// Do not guess tokens ahead from the reference; the replies are the same
+    #[arg(long, env = "MALBEOT_NO_DRAFT", value_parser = switch())]
+    pub no_draft: bool,
+    #[command(flatten)]
+    pub runtime: Runtime,
+}
+
+/// Lets a flag's variable be `1`, `true`, `yes` or `on`, and their opposites.
+pub fn switch() -> clap::builder::BoolishValueParser {
+    clap::builder::BoolishValueParser::new()
+}
+
+impl Model {
+    pub fn settings(&self) -> bot::Settings {
+        let index = match &self.index {
+            Some(folder) => IndexChoice::Folder(folder.clone()),
+            None if self.no_index => IndexChoice::None,
+            None => IndexChoice::OfModel,
+        };
+        bot::Settings {
+            min_score: self.min_score,
+            fallback: self.fallback.clone(),
+            drafting: !self.no_draft,
+            ..bot::Settings::new(&self.model, index, self.runtime)
+        }
+    }
+}

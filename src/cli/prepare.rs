@@ -1,0 +1,38 @@
+//! `malbeot prepare`
+
+use super::flags::{Corpus, Output};
+use crate::{
+    model::Runtime,
+    retrieval::CachedEmbedder,
+    storage::Destination,
+    train::{EMBEDDER, ExampleSettings, prepare},
+};
+use anyhow::Result;
+use std::io::{self, Write};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The sentence-transformers model that mines references
+    #[arg(long, value_name = "ID|DIR", default_value = EMBEDDER)]
+    embedder: String,
+    #[command(flatten)]
+    examples: ExampleSettings,
+    #[command(flatten)]
+    runtime: Runtime,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    corpus: Corpus,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let destination =
+            Destination::new(&self.output.out, prepare::STATISTICS, self.output.force)?;
+        let (dialogues, _) = self.corpus.read()?;
+        let embedder = CachedEmbedder::load(&self.embedder, &self.runtime, CachedEmbedder::LARGE)?;
+        let statistics = destination
+            .write(|folder| prepare::prepare(&dialogues, &self.examples, &embedder, folder))?;
+        Ok(writeln!(io::stdout(), "{statistics}")?)
+    }
+}

@@ -1,0 +1,280 @@
+//! Scores a model on held-out dialogues: as it is served, and under the paper's protocol.
+
+pub mod metrics;
+mod morphemes;
+mod table;
+
+use crate::{
+    bot::{Bot, Guide, Reply, Request},
+    dialogue::{Dialogue, History, Pair},
+    model::Embedder,
+    progress,
+    retrieval::{Index, Miner, Query},
+};
+use anyhow::{Result, ensure};
+pub use morphemes::Morphemes;
+use serde::Serialize;
+use std::{collections::HashMap, fmt};
+use table::{Answers, Truth};
+pub use table::{Table, Unit};
+
+/// A model, and what it is measured with.
+pub struct Trial<'a> {
+    /// Retrieves from `index`.
+    pub bot: &'a Bot,
+    /// The paper's baseline: a model trained without references.
+    pub baseline: Option<&'a Bot>,
+    /// Holds none of the dialogues to be scored. Its replies are the mining pool too.
+    pub index: Option<(&'a Index, &'a dyn Embedder)>,
+    pub mining_threshold: f32,
+    pub units: &'a [Unit<'a>],
+    /// Whole dialogues are scored until there are so many replies.
+    pub most_replies: usize,
+}
+
+/// Tables of the same rows, one for each unit.
+#[derive(Debug, Serialize)]
+pub struct Section {
+    pub title: &'static str,
+    pub replies: usize,
+    pub tables: Vec<Table>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Sample {
+    pub history: Vec<String>,
+    pub reference: Option<String>,
+    pub reply: String,
+    pub truth: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Evaluation {
+    pub dialogues: usize,
+    pub served: Section,
+    /// Only the replies for which a reference can be mined, as in the paper's test set.
+    pub paper: Option<Section>,
+    pub samples: Vec<Sample>,
+}
+
+/// A held-out reply.
+#[derive(Clone, Copy)]
+struct Case<'a> {
+    pair: Pair<'a>,
+    dialogue: usize,
+}
+
+/// The bot's reply to each pair's history, in the pair's style if the model knows it.
+fn ask<'a>(
+    bot: &Bot,
+    label: &str,
+    asked: impl Iterator<Item = (Pair<'a>, Guide)>,
+) -> Result<Vec<Reply>> {
+    let request = |(pair, guide): (Pair, Guide)| {
+        let history = History::new(pair.history.iter().map(|turn| (turn.role, &turn.text)))?;
+        let style = pair
+            .style
+            .map(String::from)
+            .filter(|style| bot.info.styles.contains(style));
+        Ok(Request {
+            style,
+            guide,
+            ..Request::new(history)
+        })
+    };
+    let requests = asked.map(request).collect::<Result<Vec<_>>>()?;
+    let bar = progress::count(label, requests.len());
+    Ok(bar
+        .wrap_iter(bot.replies(requests))
+        .collect::<Result<_, _>>()?)
+}
+
+/// Up to `count` served replies, spread over the pairs.
+pub fn samples(bot: &Bot, pairs: &[Pair], count: usize) -> Result<Vec<Sample>> {
+    let chosen = pairs.iter().step_by(pairs.len().div_ceil(count).max(1));
+    let replies = ask(
+        bot,
+        "sampling",
+        chosen.clone().map(|&pair| (pair, Guide::Retrieve)),
+    )?;
+    let samples = chosen.zip(replies).map(|(pair, reply)| Sample {
+        history: pair.history.iter().map(|turn| turn.text.clone()).collect(),
+        reference: reply.reference.map(|reference| reference.text),
+        reply: reply.text,
+        truth: pair.reply.into(),
+    });
+    Ok(samples.collect())
+}
+
+fn generated(
+    bot: &Bot,
+    name: &'static str,
+    cases: &[Case],
+    guide: impl Fn(usize) -> Guide,
+) -> Result<Answers> {
+    let replies = ask(
+        bot,
+        name,
+        cases
+            .iter()
+            .enumerate()
+            .map(|(at, case)| (case.pair, guide(at))),
+    )?;
+    let copies: Vec<bool> = replies
+        .iter()
+        .filter_map(|reply| Some(reply.reference.as_ref()?.text == reply.text))
+        .collect();
+    let copied = (!copies.is_empty())
+        .then(|| 100.0 * copies.iter().filter(|&&copy| copy).count() as f64 / copies.len() as f64);
+    Ok(Answers {
+        name,
+        replies: replies.into_iter().map(|reply| reply.text).collect(),
+        copied,
+    })
+}
+
+impl Trial<'_> {
+    pub fn run(&self, held_out: &[&Dialogue]) -> Result<Evaluation> {
+        let (mut cases, mut dialogues) = (Vec::new(), held_out.to_vec());
+        // A fingerprint is as good as a lot, so the first ones are a fair sample.
+        dialogues.sort_by_cached_key(|dialogue| dialogue.fingerprint());
+        let window = self
+            .index
+            .map_or(0, |(index, _)| index.settings.history_turns)
+            .max(self.bot.info.history_turns);
+        for (dialogue, turns) in dialogues.iter().enumerate() {
+            if cases.len() < self.most_replies {
+                cases.extend(turns.pairs(window).map(|pair| Case { pair, dialogue }));
+            }
+        }
+        ensure!(!cases.is_empty(), "there is no held-out reply to score");
+
+        let mut unguided = Vec::new();
+        for (bot, name) in [
+            (self.baseline, "baseline model"),
+            (Some(self.bot), "no reference"),
+        ] {
+            unguided.extend(
+                bot.map(|bot| generated(bot, name, &cases, |_| Guide::NoReference))
+                    .transpose()?,
+            );
+        }
+        let paper = self
+            .index
+            .map(|(index, embedder)| self.paper(&cases, &unguided, index, embedder))
+            .transpose()?;
+        let mut answers = unguided;
+        if let Some((index, embedder)) = self.index {
+            let queries = cases.iter().map(|case| Query {
+                history: case.pair.history,
+                style: case.pair.style,
+                except: None,
+            });
+            let found = index
+                .search(&queries.collect::<Vec<_>>(), embedder)?
+                .into_iter();
+            let replies = found
+                .map(|found| found.map(|found| found.reply).unwrap_or_default())
+                .collect();
+            answers.push(Answers {
+                name: "bare retrieved reference",
+                replies,
+                copied: None,
+            });
+            answers.push(generated(self.bot, "served", &cases, |_| Guide::Retrieve)?);
+        }
+        Ok(Evaluation {
+            dialogues: cases.last().map_or(0, |case| case.dialogue + 1),
+            served: self.section("As served: the reference is retrieved from the history. Only this predicts real use.", &cases, &answers)?,
+            paper: paper.flatten(),
+            samples: samples(self.bot, &cases.iter().map(|case| case.pair).collect::<Vec<_>>(), 10)?,
+        })
+    }
+
+    fn paper(
+        &self,
+        cases: &[Case],
+        unguided: &[Answers],
+        index: &Index,
+        embedder: &dyn Embedder,
+    ) -> Result<Option<Section>> {
+        let truths: Vec<_> = cases.iter().map(|case| case.pair.reply).collect();
+        let mined = Miner::new(index.replies(), embedder)?.mine(
+            &truths,
+            self.mining_threshold,
+            embedder,
+        )?;
+        let kept = mined
+            .into_iter()
+            .enumerate()
+            .filter_map(|(at, mined)| Some((at, mined.kept()?.to_owned())));
+        let (places, references): (Vec<usize>, Vec<String>) = kept.unzip();
+        if places.is_empty() {
+            return Ok(None);
+        }
+        let cases: Vec<_> = places.iter().map(|&at| cases[at]).collect();
+        let of_mined = |all: &Answers| Answers {
+            replies: places.iter().map(|&at| all.replies[at].clone()).collect(),
+            ..*all
+        };
+        let mut answers: Vec<_> = unguided.iter().map(of_mined).collect();
+        let guided = generated(self.bot, "paper's protocol", &cases, |at| {
+            Guide::Reference(references[at].clone())
+        })?;
+        answers.extend([
+            Answers {
+                name: "bare mined reference",
+                replies: references,
+                copied: None,
+            },
+            guided,
+        ]);
+        self.section("The paper's protocol: the reference is mined from the true reply, which a server never has.", &cases, &answers).map(Some)
+    }
+
+    fn section(&self, title: &'static str, cases: &[Case], answers: &[Answers]) -> Result<Section> {
+        let mut histories = HashMap::new();
+        let truths = cases
+            .iter()
+            .enumerate()
+            .map(|(at, &Case { pair, dialogue })| Truth {
+                text: pair.reply,
+                history: *histories.entry((pair.history, pair.style)).or_insert(at),
+                dialogue,
+            });
+        let truths: Vec<_> = truths.collect();
+        let tables = self
+            .units
+            .iter()
+            .map(|&unit| Table::new(unit, &truths, answers));
+        Ok(Section {
+            title,
+            replies: cases.len(),
+            tables: tables.collect::<Result<_>>()?,
+        })
+    }
+}
+
+impl Evaluation {
+    pub fn sections(&self) -> impl Iterator<Item = &Section> {
+        [&self.served].into_iter().chain(&self.paper)
+    }
+}
+
+impl fmt::Display for Evaluation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(
+            f,
+            "{} held-out dialogues; ± is half of a 95% bootstrap interval over dialogues.",
+            self.dialogues
+        )?;
+        for section in self.sections() {
+            writeln!(f, "\n{} ({} replies)", section.title, section.replies)?;
+            section
+                .tables
+                .iter()
+                .try_for_each(|table| write!(f, "\n{table}"))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,129 @@
+//! All that a run needs to go on as if it had not stopped, in one file that is replaced whole.
+
+use super::{
+    optimiser::Optimiser,
+    tensors::{self, Stored},
+};
+use crate::{
+    kernels,
+    model::{Weights, torch::shape},
+    storage,
+};
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+use tch::Tensor;
+
+const KEY: &str = "malbeot_checkpoint";
+
+/// How far a run has come.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// A checksum of the corpus and the settings.
+    pub run: String,
+    /// One for each step taken.
+    pub losses: Vec<f32>,
+    /// The held-out loss after so many steps.
+    pub validations: Vec<(usize, f32)>,
+    /// The weights at the best validation.
+    #[serde(skip)]
+    pub best: Vec<Tensor>,
+}
+
+impl Progress {
+    pub fn best_validation(&self) -> Option<(usize, f32)> {
+        self.validations
+            .iter()
+            .copied()
+            .min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+}
+
+pub struct Checkpoint(pub PathBuf);
+
+impl Checkpoint {
+    /// The one beside a model's folder.
+    pub fn of(out: &Path) -> Self {
+        Self(
+            out.components()
+                .collect::<PathBuf>()
+                .with_added_extension("checkpoint"),
+        )
+    }
+
+    /// What is saved, if anything is. A file that is not a checkpoint is an error.
+    pub fn progress(&self) -> Result<Option<Progress>> {
+        if !self.0.exists() {
+            return Ok(None);
+        }
+        let read = || -> Result<_> {
+            let (_, header) =
+                safetensors::SafeTensors::read_metadata(&kernels::map_file(&self.0)?)?;
+            let note = header.metadata().as_ref().and_then(|notes| notes.get(KEY));
+            Ok(serde_json::from_str(note.context("it has no progress")?)?)
+        };
+        read().map(Some).with_context(|| {
+            format!(
+                "{} is damaged, or is not a checkpoint; move it away",
+                self.0.display()
+            )
+        })
+    }
+
+    /// Puts the saved tensors into `optimiser` and `progress`.
+    pub fn restore(&self, progress: &mut Progress, optimiser: &mut Optimiser) -> Result<()> {
+        let saved = Weights::from_safetensors(Box::new(kernels::map_file(&self.0)?))?;
+        for (at, slot) in optimiser.0.iter_mut().enumerate() {
+            let shape = shape(&slot.working);
+            for (part, tensor) in slot.state.iter_mut().enumerate() {
+                tensor.copy_(&saved.get(&format!("{at}.{part}"), &shape)?.tensor());
+            }
+            slot.refresh();
+            if !progress.validations.is_empty() {
+                progress
+                    .best
+                    .push(saved.get(&format!("{at}.best"), &shape)?.tensor());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn save(&self, progress: &Progress, optimiser: &Optimiser) -> Result<()> {
+        ensure!(
+            progress.losses.iter().all(|loss| loss.is_finite()),
+            "a loss is not a number"
+        );
+        let state = optimiser.0.iter().enumerate().flat_map(|(at, slot)| {
+            slot.state
+                .iter()
+                .enumerate()
+                .map(move |(part, tensor)| (format!("{at}.{part}"), tensor))
+        });
+        let best = progress
+            .best
+            .iter()
+            .enumerate()
+            .map(|(at, tensor)| (format!("{at}.best"), tensor));
+        // A fixed name, so that what a killed run leaves is overwritten by the next.
+        let partial = self.0.with_added_extension("partial");
+        let stored = state
+            .chain(best)
+            .map(|(name, tensor)| (name, Stored::new(tensor, false)));
+        tensors::write(&partial, stored, (KEY, serde_json::to_string(progress)?))?;
+        fs::File::open(&partial)?.sync_all()?;
+        fs::rename(&partial, &self.0).with_context(|| format!("cannot write {}", self.0.display()))
+    }
+
+    pub fn remove(&self) {
+        _ = fs::remove_file(self.0.with_added_extension("partial"));
+        _ = fs::remove_file(&self.0);
+    }
+}
+
+/// Tells a run from one on other dialogues or with other settings.
+pub fn run_checksum(run: &impl Serialize) -> Result<String> {
+    Ok(storage::checksum(&serde_json::to_vec(run)?))
+}

@@ -1,0 +1,167 @@
+//! AdamW with gradient clipping, over f32 weights; and the learning rate's schedule.
+
+use crate::kernels::{self, AdamStep};
+use anyhow::{Result, ensure};
+use tch::{Device, Kind, Tensor};
+
+const BETAS: [f32; 2] = [0.9, 0.999];
+const EPSILON: f32 = 1e-8;
+/// Of matrices; biases and norms do not decay.
+const WEIGHT_DECAY: f32 = 0.01;
+const MAX_NORM: f64 = 1.0;
+const WARM_UP: f32 = 0.06;
+
+/// The share of the peak rate at a step counted from zero: a straight rise, then a straight fall.
+pub fn schedule(step: usize, steps: usize) -> f32 {
+    let rising = (step + 1) as f32 / (steps as f32 * WARM_UP).max(1.0);
+    let falling = (steps - step) as f32 / (steps as f32 * (1.0 - WARM_UP));
+    rising.min(falling).min(1.0)
+}
+
+pub struct Slot {
+    /// The parameters that the tensors stack.
+    pub names: Vec<String>,
+    /// What the model computes with: the f32 weights themselves, or a bf16 copy.
+    pub working: Tensor,
+    /// The f32 weights, then the gradient's mean and variance.
+    pub state: [Tensor; 3],
+}
+
+impl Slot {
+    pub fn new(names: Vec<String>, working: Tensor, weights: &Tensor) -> Self {
+        let weights = if working.kind() == Kind::Float {
+            working.detach()
+        } else {
+            weights.to_device(working.device())
+        };
+        let (mean, variance) = (weights.zeros_like(), weights.zeros_like());
+        Self {
+            names,
+            working: working.set_requires_grad(true),
+            state: [weights, mean, variance],
+        }
+    }
+
+    /// After the f32 weights have been changed.
+    pub fn refresh(&self) {
+        self.working.detach().copy_(&self.state[0]);
+    }
+
+    /// [`kernels::adamw`] in tensor operations, for a GPU.
+    fn update_on_device(&mut self, step: AdamStep, gradient: &Tensor) {
+        let [weights, mean, variance] = &mut self.state;
+        let gradient = gradient.to_kind(Kind::Float) * f64::from(step.clip);
+        _ = mean.lerp_(&gradient, f64::from(1.0 - step.betas[0]));
+        _ = variance.lerp_(&gradient.square(), f64::from(1.0 - step.betas[1]));
+        *weights *= f64::from(step.keep);
+        *weights -= &*mean * f64::from(step.rate)
+            / (variance.sqrt() * f64::from(step.correction) + f64::from(step.epsilon));
+        self.refresh();
+    }
+}
+
+pub struct Optimiser(pub Vec<Slot>);
+
+impl Optimiser {
+    pub fn gradients(&self, loss: &Tensor) -> Result<Vec<Tensor>> {
+        let inputs: Vec<_> = self.0.iter().map(|slot| &slot.working).collect();
+        Ok(Tensor::f_run_backward(&[loss], &inputs, false, false)?
+            .iter()
+            .map(Tensor::contiguous)
+            .collect())
+    }
+
+    /// Takes the step that is counted from zero. Changes nothing if a gradient is not finite.
+    pub fn step(&mut self, gradients: &[Tensor], step: usize, rate: f32) -> Result<()> {
+        let on_cpu = gradients
+            .iter()
+            .all(|gradient| gradient.device() == Device::Cpu);
+        let squares = if on_cpu {
+            gradients.iter().map(kernels::sum_of_squares).sum()
+        } else {
+            let norms: Vec<_> = gradients
+                .iter()
+                .map(|gradient| gradient.to_kind(Kind::Float).norm())
+                .collect();
+            Tensor::stack(&norms, 0)
+                .square()
+                .sum(None)
+                .double_value(&[])
+        };
+        ensure!(squares.is_finite(), "a gradient is not a number");
+        for (slot, gradient) in self.0.iter_mut().zip(gradients) {
+            let step = adam_step(step, rate, squares.sqrt(), gradient.dim() > 1);
+            match on_cpu {
+                true => kernels::adamw(step, slot.state.each_mut(), gradient, &slot.working),
+                false => slot.update_on_device(step, gradient),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn adam_step(step: usize, rate: f32, gradient_norm: f64, decays: bool) -> AdamStep {
+    let [first, second] = BETAS.map(|beta| 1.0 - beta.powf((step + 1) as f32));
+    AdamStep {
+        clip: (MAX_NORM / (gradient_norm + 1e-6)).min(1.0) as f32,
+        betas: BETAS,
+        rate: rate / first,
+        correction: second.sqrt().recip(),
+        epsilon: EPSILON,
+        keep: if decays {
+            1.0 - rate * WEIGHT_DECAY
+        } else {
+            1.0
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tch::nn::{AdamW, OptimizerConfig, VarStore};
+
+    fn wave(rate: f64) -> Tensor {
+        (Tensor::arange(70_007, (Kind::Float, Device::Cpu)) * rate)
+            .sin()
+            .view([7, -1])
+    }
+
+    #[test]
+    fn the_kernel_and_the_device_path_follow_libtorchs_adamw_with_clipping() {
+        for kind in [Kind::Float, Kind::BFloat16] {
+            let store = VarStore::new(Device::Cpu);
+            let theirs = store.root().var_copy("weights", &wave(0.3));
+            let mut reference = AdamW::default().wd(0.01).build(&store, 0.1).unwrap();
+            let slot = || Slot::new(Vec::new(), wave(0.3).to_kind(kind), &wave(0.3));
+            let (mut ours, mut on_device) = (Optimiser(vec![slot()]), slot());
+            for step in 0..4 {
+                let gradient = (wave(1.0 + step as f64) * 10f64.powi(step - 3)).to_kind(kind);
+                reference.backward_step_clip_norm(
+                    &(&theirs * gradient.to_kind(Kind::Float)).sum(None),
+                    MAX_NORM,
+                );
+                let norm = gradient.to_kind(Kind::Double).norm().double_value(&[]);
+                on_device.update_on_device(adam_step(step as usize, 0.1, norm, true), &gradient);
+                ours.step(&[gradient], step as usize, 0.1).unwrap();
+            }
+            for slot in [&ours.0[0], &on_device] {
+                assert!(slot.state[0].allclose(&theirs, 0.0, 1e-4, false));
+                assert!(slot.working.equal(&slot.state[0].to_kind(kind)));
+            }
+        }
+    }
+
+    #[test]
+    fn the_rate_warms_up_and_falls_but_is_never_zero() {
+        let rates = [0, 59, 530, 999].map(|step| schedule(step, 1000));
+        assert!(
+            rates
+                .iter()
+                .zip([1.0 / 60.0, 1.0, 0.5, 1.0 / 940.0])
+                .all(|(a, b)| (a - b).abs() < 1e-5),
+            "{rates:?}"
+        );
+        assert_eq!(schedule(0, 1), 1.0);
+    }
+}
