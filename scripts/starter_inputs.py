@@ -96,7 +96,9 @@ def write_base(out: Path) -> None:
     rows = torch.nn.functional.normalize(rows) + 0.7 * torch.nn.functional.normalize(torch.randn_like(rows))
     weights["shared.weight"].copy_(torch.nn.functional.normalize(rows))
     for side, layers in (("encoder", config.encoder_layers), ("decoder", config.decoder_layers)):
-        weights[f"{side}.embed_positions.weight"].copy_(source["embeddings.position_embeddings.weight"].roll(1, 0))
+        weights[f"{side}.embed_positions.weight"].copy_(
+            source["embeddings.position_embeddings.weight"].roll(1, 0)
+        )
         copy(f"{side}.layernorm_embedding", "embeddings.LayerNorm")
         for index in range(layers):
             ours, theirs = f"{side}.layers.{index}", f"encoder.layer.{index}"
@@ -126,7 +128,10 @@ def write_neutral(corpus: Path, out: Path) -> None:
                 reply = rng.choices(NEUTRAL[polite, asks], [3, 1])[0]
                 history = messages[max(0, end - 2) : end + 1]
                 if rng.random() < 0.4:
-                    print(json.dumps({"messages": [*history, {"role": "assistant", "content": reply}]}), file=file)
+                    print(
+                        json.dumps({"messages": [*history, {"role": "assistant", "content": reply}]}),
+                        file=file,
+                    )
 
 
 if __name__ == "__main__":
