@@ -1,9 +1,3 @@
-use std::process::ExitCode;
-
-/// Activations come and go at every layer; mimalloc reuses them, and backs weights with huge pages.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-fn main() -> ExitCode {
+fn main() -> std::process::ExitCode {
     malbeot::cli::main()
 }

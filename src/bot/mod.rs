@@ -1,11 +1,14 @@
 //! History → reference → prompt → reply. The server, `chat`, `eval` and `train` all ask this.
 
+mod caller;
 mod options;
 mod retriever;
 mod worker;
 
-use crate::{dialogue::History, engine::Finish, model::Runtime, retrieval::Method};
+use crate::{dialogue::History, engine::Finish, model::Runtime, retrieval::Kind};
 use anyhow::{Result, anyhow};
+use caller::Caller;
+pub use caller::{Event, Events};
 pub use options::Options;
 pub use retriever::{IndexChoice, Retriever};
 use serde::Serialize;
@@ -18,16 +21,18 @@ use std::{
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
-use tokio::sync::oneshot;
+
+use utoipa::ToSchema;
 
 pub const FALLBACK: &str = "죄송해요, 잘 이해하지 못했어요. 다시 한번 말씀해 주시겠어요?";
 
+#[derive(Clone)]
 pub struct Settings {
     /// A folder, a TorchScript file, a hub id or `starter`.
     pub model: String,
     pub index: IndexChoice,
     pub min_score: Option<f32>,
-    /// Said when the generator says nothing.
+    /// Said when the generator says nothing, or when the indexes are all FAQs and none matches.
     pub fallback: String,
     pub runtime: Runtime,
     pub drafting: bool,
@@ -61,6 +66,8 @@ pub struct Request {
     pub style: Option<String>,
     pub guide: Guide,
     pub options: Options,
+    /// Whether the reply also comes in pieces, as it is written.
+    pub stream: bool,
 }
 
 impl Request {
@@ -70,6 +77,7 @@ impl Request {
             style: None,
             guide: Guide::Retrieve,
             options: Options::default(),
+            stream: false,
         }
     }
 }
@@ -81,14 +89,14 @@ pub struct Reference {
     pub score: Option<f32>,
     /// The turns that it followed in the corpus.
     pub context: Vec<String>,
-    /// Whether it comes from private chat.
-    pub private: bool,
+    pub kind: Kind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Generated,
+    Faq,
     Fallback,
 }
 
@@ -97,8 +105,8 @@ pub struct Reply {
     pub text: String,
     pub source: Source,
     pub reference: Option<Reference>,
-    /// The prompt, before any cut to fit the model.
-    pub prompt: String,
+    /// What the generator was given, if anything, before any cut to fit the model.
+    pub prompt: Option<String>,
     pub finish: Finish,
     pub prompt_tokens: usize,
     pub reply_tokens: usize,
@@ -118,22 +126,25 @@ pub enum Error {
 }
 
 /// What is being served.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Info {
     pub engine: String,
     pub threads: usize,
     pub history_turns: usize,
+    /// The model's and the indexes'.
     pub styles: Vec<String>,
     pub max_prompt_tokens: usize,
+    #[schema(value_type = Object)]
     pub decoding: crate::model::Decoding,
-    pub index: Option<IndexInfo>,
+    pub indexes: Vec<IndexInfo>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct IndexInfo {
     pub contexts: usize,
     pub embedder: String,
-    pub retrieval: Method,
+    pub faq: bool,
+    pub retrieval: &'static str,
     pub min_score: f32,
 }
 
@@ -141,7 +152,7 @@ pub struct IndexInfo {
 struct Call {
     request: Request,
     job: options::Resolved,
-    caller: oneshot::Sender<Result<Reply, Error>>,
+    caller: Caller,
     sent: Instant,
 }
 
@@ -162,8 +173,8 @@ impl Bot {
         let worker = thread::Builder::new()
             .name("engine".into())
             .spawn(move || match worker::Worker::load(settings) {
-                Ok((worker, info)) => {
-                    _ = loaded.send(Ok(info));
+                Ok(worker) => {
+                    _ = loaded.send(Ok(worker.info.clone()));
                     worker.run(&inbox, &counter);
                 }
                 Err(error) => _ = loaded.send(Err(error)),
@@ -190,14 +201,14 @@ impl Bot {
         self.running.load(Ordering::Relaxed)
     }
 
-    fn submit(&self, request: Request) -> Result<oneshot::Receiver<Result<Reply, Error>>, Error> {
+    pub fn submit(&self, request: Request) -> Result<Events, Error> {
         if let Some(style) = request
             .style
             .as_ref()
             .filter(|style| !self.info.styles.contains(style))
         {
             let reason = format!(
-                "{style:?} is not one of this model's styles, {:?}",
+                "{style:?} is not one of the styles here, {:?}",
                 self.info.styles
             );
             return Err(Error::Invalid {
@@ -205,7 +216,10 @@ impl Bot {
                 reason,
             });
         }
-        let (job, (caller, answer)) = (request.options.resolve(&self.info)?, oneshot::channel());
+        let (job, (caller, answer)) = (
+            request.options.resolve(&self.info)?,
+            Caller::new(request.stream),
+        );
         let call = Call {
             request,
             job,
@@ -219,11 +233,6 @@ impl Bot {
         Ok(answer)
     }
 
-    /// Dropping the future takes the request out of the batch.
-    pub async fn reply(&self, request: Request) -> Result<Reply, Error> {
-        self.submit(request)?.await.map_err(|_| Error::Stopped)?
-    }
-
     /// Sends all the requests, which are batched, and waits for each reply in turn.
     pub fn replies(
         &self,
@@ -233,9 +242,14 @@ impl Bot {
             .into_iter()
             .map(|request| self.submit(request))
             .collect();
-        answers
-            .into_iter()
-            .map(|answer| answer?.blocking_recv().map_err(|_| Error::Stopped)?)
+        answers.into_iter().map(|events| {
+            let mut events = events?;
+            loop {
+                if let Event::Done(reply) = events.blocking_recv().ok_or(Error::Stopped)?? {
+                    return Ok(*reply);
+                }
+            }
+        })
     }
 }
 

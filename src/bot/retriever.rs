@@ -1,77 +1,118 @@
-//! Which index a bot uses, and the references that it finds there.
+//! Which indexes a bot uses, and the references that it finds there.
 
 use super::{IndexInfo, Reference};
 use crate::{
     model::{Files, ModelFolder, Runtime},
-    retrieval::{CachedEmbedder, Index, Query, starter},
+    retrieval::{CachedEmbedder, Index, Kind, Query, starter},
 };
 use anyhow::Result;
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, rc::Rc, sync::Arc};
 
+#[derive(Clone)]
 pub enum IndexChoice {
     /// The starter's, or the one that `train` wrote; none for a model from elsewhere.
     OfModel,
     None,
-    Folder(PathBuf),
+    Folders(Vec<PathBuf>),
     Built(Arc<Index>),
 }
 
-/// An index with its embedder.
+/// An index with its embedder, which it shares with the others that name the same.
 pub struct Retriever {
     pub index: Arc<Index>,
-    pub embedder: CachedEmbedder,
+    pub embedder: Rc<CachedEmbedder>,
 }
 
 impl IndexChoice {
-    /// The embedder keeps about `cache` bytes of embeddings.
+    /// Each embedder keeps about `cache` bytes of embeddings.
     pub fn load(
         &self,
         model: &ModelFolder,
         runtime: &Runtime,
         cache: u64,
-    ) -> Result<Option<Retriever>> {
-        let index: Arc<Index> = match (self, model.index()) {
-            (Self::OfModel, _) if matches!(model.files, Files::Starter) => {
-                let embedder = CachedEmbedder::load(starter::EMBEDDER, runtime, cache)?;
-                return Ok(Some(Retriever {
-                    index: starter::index(&embedder)?.into(),
-                    embedder,
-                }));
-            }
-            (Self::Built(index), _) => index.clone(),
-            (Self::Folder(folder), _) => Index::load(folder)?.into(),
-            (Self::OfModel, Some(folder)) => Index::load(&folder)?.into(),
-            (Self::OfModel, None) | (Self::None, _) => return Ok(None),
+    ) -> Result<Vec<Retriever>> {
+        let open = |folders: &[PathBuf]| {
+            folders
+                .iter()
+                .map(|folder| Index::load(folder).map(Arc::new))
+                .collect::<Result<Vec<_>>>()
         };
-        let embedder = CachedEmbedder::load(&index.settings.embedder, runtime, cache)?;
-        index.check(&embedder)?;
-        Ok(Some(Retriever { index, embedder }))
+        let indexes = match self {
+            Self::OfModel if matches!(model.files, Files::Starter) => {
+                let embedder = Rc::new(CachedEmbedder::load(starter::EMBEDDER, runtime, cache)?);
+                return Ok(vec![Retriever {
+                    index: starter::index(&*embedder)?.into(),
+                    embedder,
+                }]);
+            }
+            Self::OfModel => open(model.index().as_slice())?,
+            Self::None => Vec::new(),
+            Self::Folders(folders) => open(folders)?,
+            Self::Built(index) => vec![index.clone()],
+        };
+        let mut retrievers: Vec<Retriever> = Vec::new();
+        for index in indexes {
+            let name = &index.settings.embedder;
+            let embedder = match retrievers
+                .iter()
+                .find(|other| other.index.settings.embedder == *name)
+            {
+                Some(other) => other.embedder.clone(),
+                None => CachedEmbedder::load(name, runtime, cache)?.into(),
+            };
+            index.check(&*embedder)?;
+            retrievers.push(Retriever { index, embedder });
+        }
+        Ok(retrievers)
     }
 }
 
 impl Retriever {
     pub(super) fn info(&self, min_score: Option<f32>) -> IndexInfo {
         let settings = &self.index.settings;
-        let min_score = min_score.unwrap_or(settings.method.min_score());
         IndexInfo {
             contexts: self.index.contexts(),
+            faq: settings.kind == Kind::Faq,
             embedder: settings.embedder.clone(),
-            retrieval: settings.method,
-            min_score,
+            retrieval: settings.method.name(),
+            min_score: min_score.unwrap_or(settings.min_score()),
         }
     }
+}
 
-    pub(super) fn references(
-        &self,
-        queries: &[Query],
-        min_score: f32,
-    ) -> Result<Vec<Option<Reference>>> {
-        let private = self.index.settings.private;
-        let found = self.index.search(queries, &self.embedder)?.into_iter().map(|found| {
-            let found = found.filter(|found| found.score >= min_score);
-            metrics::counter!("malbeot_references_total", "result" => if found.is_some() { "hit" } else { "miss" }).increment(1);
-            found.map(|found| Reference { text: found.reply, score: Some(found.score), context: found.context, private })
-        });
-        Ok(found.collect())
+/// For each query an FAQ's answer if one matches, or else the match that passes its index's least
+/// score by the most.
+pub(super) fn references(
+    retrievers: &[Retriever],
+    infos: &[IndexInfo],
+    queries: &[Query],
+) -> Result<Vec<Option<Reference>>> {
+    let mut best: Vec<Option<((bool, f32), Reference)>> = vec![None; queries.len()];
+    for (Retriever { index, embedder }, info) in retrievers.iter().zip(infos) {
+        for (best, found) in best.iter_mut().zip(index.search(queries, &**embedder)?) {
+            let Some(found) = found.filter(|found| found.score >= info.min_score) else {
+                continue;
+            };
+            let rank = (info.faq, found.score - info.min_score);
+            if best.as_ref().is_none_or(|(known, _)| rank > *known) {
+                *best = Some((
+                    rank,
+                    Reference {
+                        text: found.reply,
+                        score: Some(found.score),
+                        context: found.context,
+                        kind: index.settings.kind,
+                    },
+                ));
+            }
+        }
     }
+    for found in best.iter().filter(|_| !retrievers.is_empty()) {
+        let result = if found.is_some() { "hit" } else { "miss" };
+        metrics::counter!("malbeot_references_total", "result" => result).increment(1);
+    }
+    Ok(best
+        .into_iter()
+        .map(|found| found.map(|(_, reference)| reference))
+        .collect())
 }

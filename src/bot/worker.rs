@@ -1,88 +1,91 @@
 //! The thread that owns the models. Between the engine's steps it retrieves for all the requests
 //! that have come, in one batch, so the embedder and the generator never compete for the cores.
 
-use super::{Call, Error, Guide, Info, Reference, Reply, Retriever, Settings, Source};
+use super::{Call, Caller, Guide, Info, Reference, Reply, Retriever, Settings, Source, retriever};
 use crate::{
     dialogue::{prompt::Prompt, window},
-    engine::{self, Completion, Engine, Job},
+    engine::{self, Completion, Engine, Finish, Job},
     kernels,
     model::{ModelFolder, tokenizer::Tokenizer},
-    retrieval::{CachedEmbedder, Query},
+    retrieval::{CachedEmbedder, Kind, Query},
 };
 use anyhow::{Context, Result, anyhow};
 use std::{
+    collections::BTreeSet,
     sync::{
         atomic::{AtomicUsize, Ordering},
         mpsc::Receiver,
     },
     time::{Duration, Instant},
 };
-use tokio::sync::oneshot;
 
 /// Requests are retrieved for only this far ahead of the engine, as their callers may yet leave.
 const LOOK_AHEAD: usize = 32;
 
 /// What is kept of a request while the engine has it.
 struct Ticket {
-    caller: oneshot::Sender<Result<Reply, Error>>,
-    reference: Option<Reference>,
-    prompt: String,
-    prompt_tokens: usize,
+    caller: Caller,
+    /// What is given if the generator adds nothing.
+    reply: Reply,
     sent: Instant,
-    retrieving: Duration,
 }
 
 pub struct Worker {
     engine: Engine<Ticket>,
     tokenizer: Tokenizer,
-    retriever: Option<Retriever>,
+    /// Those that the generator was trained on.
+    styles: Vec<String>,
+    retrievers: Vec<Retriever>,
     fallback: String,
-    info: Info,
+    pub info: Info,
 }
 
 impl Worker {
-    pub fn load(settings: Settings) -> Result<(Self, Info)> {
+    pub fn load(settings: Settings) -> Result<Self> {
         let load = || -> Result<_> {
             let model = ModelFolder::open(&settings.model)?;
-            let tokenizer = Tokenizer::new(
-                &model.files.required("tokenizer.json")?,
-                model.config.vocab_size,
-            )?;
-            Ok((model.generator(&settings.runtime)?, tokenizer, model))
+            Ok((
+                model.tokenizer()?,
+                model.generator(&settings.runtime)?,
+                model,
+            ))
         };
-        let ((generator, engine), tokenizer, model) =
+        let (tokenizer, (generator, engine), model) =
             load().with_context(|| format!("cannot load the model {}", settings.model))?;
-        let retriever = settings
+        let retrievers = settings
             .index
             .load(&model, &settings.runtime, CachedEmbedder::SMALL)?;
+        let styles = model.styles().to_vec();
+        let indexed = retrievers
+            .iter()
+            .flat_map(|retriever| retriever.index.styles());
+        let all_styles: BTreeSet<_> = styles.iter().map(String::as_str).chain(indexed).collect();
         let info = Info {
             engine,
             threads: kernels::threads(),
             history_turns: model.history_turns(),
-            styles: model.styles().to_vec(),
+            styles: all_styles.into_iter().map(String::from).collect(),
             max_prompt_tokens: model.config.max_position_embeddings,
             decoding: model.decoding,
-            index: retriever
-                .as_ref()
-                .map(|retriever| retriever.info(settings.min_score)),
+            indexes: retrievers
+                .iter()
+                .map(|retriever| retriever.info(settings.min_score))
+                .collect(),
         };
-        let engine = Engine::new(generator, model.special, settings.drafting);
-        Ok((
-            Self {
-                engine,
-                tokenizer,
-                retriever,
-                fallback: settings.fallback,
-                info: info.clone(),
-            },
+        Ok(Self {
+            engine: Engine::new(generator, model.special, settings.drafting),
+            tokenizer,
+            styles,
+            retrievers,
+            fallback: settings.fallback,
             info,
-        ))
+        })
     }
 
     /// Until every handle has gone. While there is nothing to do it sleeps.
     pub fn run(mut self, inbox: &Receiver<Call>, running: &AtomicUsize) {
         loop {
-            self.engine.retain(|ticket| !ticket.caller.is_closed());
+            self.engine.retain(|ticket| !ticket.caller.has_left());
             running.store(self.engine.running(), Ordering::Relaxed);
             let mut calls = Vec::new();
             if self.engine.is_idle() {
@@ -94,113 +97,138 @@ impl Worker {
                     .try_iter()
                     .take(LOOK_AHEAD.saturating_sub(self.engine.waiting())),
             );
-            calls.retain(|call| !call.caller.is_closed());
+            calls.retain(|call| !call.caller.has_left());
             if !calls.is_empty() {
-                self.accept(calls);
+                self.retrieve(calls);
             }
             for (ticket, completion) in self.engine.step() {
-                self.answer(ticket, completion);
+                let reply = completion
+                    .and_then(|completion| self.complete(ticket.reply, ticket.sent, completion));
+                ticket.caller.finish(reply);
+            }
+            for (ticket, tokens) in self
+                .engine
+                .progress()
+                .filter(|(ticket, _)| ticket.caller.is_streaming())
+            {
+                ticket
+                    .caller
+                    .show(&engine::guarded(|| self.tokenizer.decode(tokens)).unwrap_or_default());
             }
         }
     }
 
-    fn accept(&mut self, calls: Vec<Call>) {
+    fn retrieve(&mut self, calls: Vec<Call>) {
         let started = Instant::now();
         let asking = calls
             .iter()
             .map(|call| &call.request)
             .filter(|request| matches!(request.guide, Guide::Retrieve));
-        let queries = asking.map(|request| Query {
-            history: request.history.turns(),
-            style: request.style.as_deref(),
-            except: None,
-        });
-        let queries: Vec<_> = queries.collect();
-        let retriever = self
-            .retriever
-            .as_ref()
-            .zip(self.info.index.as_ref())
-            .filter(|_| !queries.is_empty());
-        let found = retriever.map_or(Ok(Vec::new()), |(retriever, index)| {
-            engine::guarded(|| retriever.references(&queries, index.min_score))
+        let queries: Vec<_> = asking
+            .map(|request| Query::new(request.history.turns(), request.style.as_deref()))
+            .collect();
+        let found = engine::guarded(|| {
+            retriever::references(&self.retrievers, &self.info.indexes, &queries)
         });
         let (mut found, retrieving) = (found.map(Vec::into_iter), started.elapsed());
+        for call in calls {
+            let reference = match (&call.request.guide, &mut found) {
+                (Guide::Retrieve, Ok(found)) => found.next().flatten(),
+                (Guide::Retrieve, Err(error)) => {
+                    call.caller.finish(Err(anyhow!("{error:#}")));
+                    continue;
+                }
+                (Guide::Reference(text), _) => Some(Reference {
+                    text: text.clone(),
+                    score: None,
+                    context: Vec::new(),
+                    kind: Kind::Public,
+                }),
+                (Guide::NoReference, _) => None,
+            };
+            let reply = Reply {
+                text: self.fallback.clone(),
+                source: Source::Fallback,
+                reference,
+                prompt: None,
+                finish: Finish::Stop,
+                prompt_tokens: 0,
+                reply_tokens: 0,
+                retrieving,
+                queueing: started - call.sent,
+                generating: Duration::ZERO,
+            };
+            self.route(call, reply);
+        }
+    }
 
-        for Call {
+    /// Answers from an FAQ, or gives the request to the generator. A bot that has only FAQs never
+    /// generates: it would make up a shop's policy.
+    fn route(
+        &mut self,
+        Call {
             request,
             job,
             caller,
             sent,
-        } in calls
-        {
-            let reference = match (request.guide, &mut found) {
-                (Guide::Retrieve, Ok(found)) => found.next().flatten(),
-                (Guide::Retrieve, Err(error)) => {
-                    _ = caller.send(Err(Error::Failed(anyhow!("{error:#}"))));
-                    continue;
-                }
-                (Guide::Reference(text), _) => Some(Reference {
-                    text,
-                    score: None,
-                    context: Vec::new(),
-                    private: false,
-                }),
-                (Guide::NoReference, _) => None,
-            };
-            let prompt = Prompt {
-                style: request.style.as_deref(),
-                history: window(request.history.turns(), self.info.history_turns),
-                reference: reference.as_ref().map(|reference| &*reference.text),
-            };
-            match engine::guarded(|| {
-                self.tokenizer
-                    .encode_prompt(prompt, self.info.max_prompt_tokens)
-            }) {
-                Ok(encoded) => {
-                    let (prompt, prompt_tokens) = (prompt.render(""), encoded.ids.len());
-                    let job = Job {
-                        prompt: encoded,
-                        decoding: job.decoding,
-                        seed: job.seed,
-                    };
-                    self.engine.add(
-                        job,
-                        Ticket {
-                            caller,
-                            reference,
-                            prompt,
-                            prompt_tokens,
-                            sent,
-                            retrieving,
-                        },
-                    );
-                }
-                Err(error) => _ = caller.send(Err(Error::Failed(error))),
+        }: Call,
+        mut reply: Reply,
+    ) {
+        let indexes = &self.info.indexes;
+        match &reply.reference {
+            Some(answer) if answer.kind == Kind::Faq => {
+                (reply.text, reply.source) = (answer.text.clone(), Source::Faq);
+                return caller.finish(Ok(reply));
             }
+            None if !indexes.is_empty() && indexes.iter().all(|index| index.faq) => {
+                return caller.finish(Ok(reply));
+            }
+            _ => {}
+        }
+        let prompt = Prompt {
+            style: request
+                .style
+                .as_ref()
+                .filter(|style| self.styles.contains(style))
+                .map(String::as_str),
+            history: window(request.history.turns(), self.info.history_turns),
+            reference: reply.reference.as_ref().map(|reference| &*reference.text),
+        };
+        match engine::guarded(|| {
+            self.tokenizer
+                .encode_prompt(prompt, self.info.max_prompt_tokens)
+        }) {
+            Ok(encoded) => {
+                (reply.prompt, reply.prompt_tokens) = (Some(prompt.render("")), encoded.ids.len());
+                let job = Job {
+                    prompt: encoded,
+                    decoding: job.decoding,
+                    seed: job.seed,
+                };
+                self.engine.add(
+                    job,
+                    Ticket {
+                        caller,
+                        reply,
+                        sent,
+                    },
+                );
+            }
+            Err(error) => caller.finish(Err(error)),
         }
     }
 
-    fn answer(&self, ticket: Ticket, completion: Result<Completion>) {
-        let reply = completion.and_then(|completion| {
-            let text = self.tokenizer.decode(&completion.tokens)?;
-            let (text, source) = if text.is_empty() {
-                (self.fallback.clone(), Source::Fallback)
-            } else {
-                (text, Source::Generated)
-            };
-            Ok(Reply {
-                text,
-                source,
-                reference: ticket.reference,
-                prompt: ticket.prompt,
-                finish: completion.finish,
-                prompt_tokens: ticket.prompt_tokens,
-                reply_tokens: completion.tokens.len(),
-                retrieving: ticket.retrieving,
-                queueing: (completion.started - ticket.sent).saturating_sub(ticket.retrieving),
-                generating: completion.started.elapsed(),
-            })
-        });
-        _ = ticket.caller.send(reply.map_err(Error::Failed));
+    fn complete(&self, mut reply: Reply, sent: Instant, completion: Completion) -> Result<Reply> {
+        let text = engine::guarded(|| self.tokenizer.decode(&completion.tokens))?;
+        if !text.is_empty() {
+            (reply.text, reply.source) = (text, Source::Generated);
+        }
+        Ok(Reply {
+            finish: completion.finish,
+            reply_tokens: completion.tokens.len(),
+            queueing: (completion.started - sent).saturating_sub(reply.retrieving),
+            generating: completion.started.elapsed(),
+            ..reply
+        })
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     dialogue::Dialogue,
     eval::{Morphemes, Trial, Unit},
     model::{ModelFolder, Trained},
-    retrieval::{self, CachedEmbedder, Index, MINING_THRESHOLD, starter},
+    retrieval::{self, CachedEmbedder, Index, Kind, MINING_THRESHOLD, starter},
     train::fraction,
 };
 use anyhow::{Context, Result, ensure};
@@ -21,6 +21,9 @@ pub struct Args {
     /// Print JSON, with each score's interval and some samples
     #[arg(long)]
     json: bool,
+    /// Skip the paper's protocol and the comparison of retrieval methods
+    #[arg(long)]
+    served_only: bool,
     /// A model trained with `--references none`, to compare with as the paper does
     #[arg(long, value_name = "DIR")]
     baseline: Option<String>,
@@ -98,8 +101,9 @@ impl Args {
             baseline: baseline.as_ref(),
             index: retriever
                 .as_ref()
-                .map(|retriever| (&*retriever.index, &retriever.embedder as _)),
-            mining_threshold: self.mining_threshold,
+                .map(|retriever| (&*retriever.index, &*retriever.embedder as _)),
+            mining_threshold: (!self.served_only).then_some(self.mining_threshold),
+            every_method: !self.served_only,
             units: &units,
             most_replies: self.max_replies,
         };
@@ -123,7 +127,9 @@ impl Args {
             .iter()
             .partition(|dialogue| seen.contains(&dialogue.fingerprint()));
         let (choice, runtime) = (self.model.settings().index, &self.model.runtime);
-        let retriever = choice.load(model, runtime, CachedEmbedder::LARGE)?;
+        let mut retrievers = choice.load(model, runtime, CachedEmbedder::LARGE)?;
+        let retriever = retrievers.pop();
+        ensure!(retrievers.is_empty(), "eval scores one --index at a time");
         let (settings, embedder) = match (choice, retriever) {
             // The index that `train` ships holds the held-out dialogues too, so it is built anew.
             (IndexChoice::OfModel, Some(own)) if model.index().is_some() && !trained.is_empty() => {
@@ -138,11 +144,11 @@ impl Args {
                     embedder: name.into(),
                     method: Default::default(),
                     history_turns: model.history_turns(),
-                    private: true,
+                    kind: Kind::Private,
                 };
                 (
                     settings,
-                    CachedEmbedder::load(name, runtime, CachedEmbedder::LARGE)?,
+                    CachedEmbedder::load(name, runtime, CachedEmbedder::LARGE)?.into(),
                 )
             }
             (_, retriever) => return Ok((unseen, retriever)),
@@ -155,7 +161,7 @@ impl Args {
                 held_out: unseen,
             }
         };
-        let index = Index::build(split.training, settings, &embedder, true)?.into();
+        let index = Index::build(split.training, settings, &*embedder, true)?.into();
         Ok((split.held_out, Some(Retriever { index, embedder })))
     }
 }

@@ -55,9 +55,15 @@ pub struct Model {
     /// A folder, a TorchScript file or a hub id
     #[arg(long, env = "MALBEOT_MODEL", value_name = "DIR|FILE.pt|HUB_ID", default_value = STARTER)]
     pub model: String,
-    /// The index of references [default: the model's own, if it has one]
-    #[arg(long, env = "MALBEOT_INDEX", value_name = "DIR")]
-    pub index: Option<PathBuf>,
+    /// An index or an FAQ; repeat it, or part folders with a colon, for several [default: the model's own]
+    #[arg(
+        long,
+        env = "MALBEOT_INDEX",
+        value_name = "DIR",
+        num_args = 1,
+        value_delimiter = ':'
+    )]
+    pub index: Vec<PathBuf>,
     /// Generate without references
     #[arg(long, env = "MALBEOT_NO_INDEX", conflicts_with = "index", value_parser = switch())]
     pub no_index: bool,
@@ -81,10 +87,10 @@ pub fn switch() -> clap::builder::BoolishValueParser {
 
 impl Model {
     pub fn settings(&self) -> bot::Settings {
-        let index = match &self.index {
-            Some(folder) => IndexChoice::Folder(folder.clone()),
-            None if self.no_index => IndexChoice::None,
-            None => IndexChoice::OfModel,
+        let index = match self.index[..] {
+            [] if self.no_index => IndexChoice::None,
+            [] => IndexChoice::OfModel,
+            _ => IndexChoice::Folders(self.index.clone()),
         };
         bot::Settings {
             min_score: self.min_score,

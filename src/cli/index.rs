@@ -3,8 +3,8 @@
 use super::flags::{Corpus, Output};
 use crate::{
     dialogue::HISTORY_TURNS,
-    model::{Files, Runtime},
-    retrieval::{CachedEmbedder, Index, Method, Settings, starter},
+    model::{Files, Runtime, load_embedder},
+    retrieval::{Index, Kind, Ledger, Method, Settings, starter},
     storage::Destination,
 };
 use anyhow::Result;
@@ -12,6 +12,9 @@ use std::io::{self, Write};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The corpus is published wording: it is not masked, and its answers are given word for word
+    #[arg(long, conflicts_with_all = ["retrieval", "history_turns"])]
+    faq: bool,
     /// A sentence-transformers model of the BERT or RoBERTa type
     #[arg(long, value_name = "ID|DIR", default_value = starter::EMBEDDER)]
     embedder: String,
@@ -30,18 +33,23 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
         let destination = Destination::new(&self.output.out, Index::MANIFEST, self.output.force)?;
+        self.corpus.options.published = self.faq;
         let (dialogues, _) = self.corpus.read()?;
-        let embedder = CachedEmbedder::load(&self.embedder, &self.runtime, CachedEmbedder::SMALL)?;
+        let embedder = Ledger::open(
+            &self.output.out,
+            load_embedder(&self.embedder, &self.runtime)?,
+        )?;
         let settings = Settings {
             embedder: Files::lasting_name(&self.embedder),
             method: self.retrieval,
             history_turns: self.history_turns.into(),
-            private: true,
+            kind: if self.faq { Kind::Faq } else { Kind::Private },
         };
         let index = Index::build(&dialogues, settings, &embedder, false)?;
-        destination.write(|folder| index.save(folder))?;
+        destination.write(|folder| index.save(folder).and_then(|()| embedder.save(folder)))?;
+        tracing::info!("embedded {} new turns", embedder.embedded.get());
         let out = super::quoted(&self.output.out);
         Ok(writeln!(
             io::stdout(),

@@ -10,9 +10,9 @@ mod prepare;
 mod serve;
 mod train;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use std::{
-    io::{self, ErrorKind, IsTerminal},
+    io::{self, ErrorKind, IsTerminal, Write},
     process::ExitCode,
 };
 use tracing_subscriber::EnvFilter;
@@ -37,6 +37,8 @@ enum Command {
     Eval(eval::Args),
     /// Write a model as one TorchScript file
     Export(export::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -45,10 +47,12 @@ pub fn main() -> ExitCode {
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
-        .log_internal_errors(false);
-    log.with_ansi(io::stderr().is_terminal())
-        .with_writer(io::stderr)
-        .init();
+        .log_internal_errors(false)
+        .with_writer(io::stderr);
+    match &command {
+        Command::Serve(args) if args.log_json => log.json().with_span_list(false).init(),
+        _ => log.with_ansi(io::stderr().is_terminal()).init(),
+    }
     let outcome = match command {
         Command::Serve(args) => args.run(),
         Command::Chat(args) => args.run(),
@@ -58,6 +62,11 @@ pub fn main() -> ExitCode {
         Command::Train(args) => args.run(),
         Command::Eval(args) => args.run(),
         Command::Export(args) => args.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "malbeot", &mut script);
+            io::stdout().write_all(&script).map_err(Into::into)
+        }
     };
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;

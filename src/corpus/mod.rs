@@ -35,7 +35,7 @@ pub struct ReadOptions {
     /// In logs without roles, learn from every speaker
     #[arg(long, conflicts_with = "agent")]
     pub all_speakers: bool,
-    /// The text is published wording, and is not masked.
+    /// The text is published wording: it is not masked, and the agent's is kept word for word.
     #[arg(skip)]
     pub published: bool,
     /// In logs without roles and with neither flag, whoever opens a dialogue is the user.

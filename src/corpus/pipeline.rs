@@ -153,7 +153,10 @@ impl Collector for Reading<'_> {
         let mut dialogue = Dialogue {
             id: conversation.id,
             style: conversation.style,
-            turns: dialogue::turns(roles.into_iter().zip(texts)),
+            turns: match self.summary.published {
+                true => dialogue::turns_word_for_word(roles.into_iter().zip(texts)),
+                false => dialogue::turns(roles.into_iter().zip(texts)),
+            },
         };
         self.masker.mask_details(&mut dialogue, &mut self.summary);
 

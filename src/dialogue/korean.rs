@@ -21,6 +21,35 @@ pub fn normalise(text: &str) -> String {
     out
 }
 
+/// For text that is shown word for word: composed and rid of noise, with its lines and spaces kept.
+pub fn tidy(text: &str) -> String {
+    let lines = text.replace("\r\n", "\n").replace('\r', "\n");
+    let tidy: String = lines.chars().filter(|&c| !is_noise(c)).nfc().collect();
+    tidy.trim().into()
+}
+
+/// Spells alike the syllables that sound alike, as typing errors mix them up: `결재` and `결제`,
+/// `왓어` and `왔어`.
+pub fn by_sound(c: char) -> char {
+    if !('가'..='힣').contains(&c) {
+        return c;
+    }
+    let at = c as u32 - '가' as u32;
+    let vowel = match at / 28 % 21 {
+        1 | 3 | 7 => 5, // ㅐ ㅒ ㅖ as ㅔ
+        10 | 15 => 11,  // ㅙ ㅞ as ㅚ
+        other => other,
+    };
+    let last = match at % 28 {
+        2 | 24 => 1,                 // ㄲ ㅋ as ㄱ
+        6 => 4,                      // ㄶ as ㄴ
+        19 | 20 | 22 | 23 | 25 => 7, // ㅅ ㅆ ㅈ ㅊ ㅌ as ㄷ
+        18 | 26 => 17,               // ㅄ ㅍ as ㅂ
+        other => other,
+    };
+    char::from_u32('가' as u32 + at / 588 * 588 + vowel * 28 + last).unwrap_or(c)
+}
+
 /// Controls, zero-width and direction marks, fillers, U+FFFD and noncharacters. The zero-width
 /// joiner stays, as emoji need it.
 fn is_noise(c: char) -> bool {

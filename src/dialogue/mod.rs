@@ -3,11 +3,13 @@
 mod korean;
 pub mod prompt;
 
-pub use korean::{compatibility_jamo, normalise};
+pub use korean::{by_sound, compatibility_jamo, normalise};
 use serde::{Deserialize, Serialize};
 
 /// What stands in a corpus's text where a private detail was. A turn that holds it is context
 /// only: it is never a reply to learn, nor a reference.
+pub const MASKED: &str = "[●]";
+/// The brackets around it tell it from a bullet.
 pub const MASK: char = '●';
 
 /// The turns of history that the paper's examples have.
@@ -32,13 +34,27 @@ pub struct Turn {
 
 /// Normalises messages, drops the blank ones, and joins those of one role into turns.
 pub fn turns<T: AsRef<str>>(messages: impl IntoIterator<Item = (Role, T)>) -> Vec<Turn> {
+    join(messages, false)
+}
+
+/// Like [`turns`], but the agent's keep their lines and spacing, as an FAQ's answers must.
+pub fn turns_word_for_word<T: AsRef<str>>(
+    messages: impl IntoIterator<Item = (Role, T)>,
+) -> Vec<Turn> {
+    join(messages, true)
+}
+
+fn join<T: AsRef<str>>(messages: impl IntoIterator<Item = (Role, T)>, exact: bool) -> Vec<Turn> {
     let mut turns: Vec<Turn> = Vec::new();
     for (role, text) in messages {
-        let text = normalise(text.as_ref());
+        let (text, gap) = match role {
+            Role::Agent if exact => (korean::tidy(text.as_ref()), '\n'),
+            _ => (normalise(text.as_ref()), ' '),
+        };
         match turns.last_mut() {
             _ if text.is_empty() => {}
             Some(last) if last.role == role => {
-                last.text.push(' ');
+                last.text.push(gap);
                 last.text.push_str(&text);
             }
             _ => turns.push(Turn { role, text }),
@@ -83,6 +99,15 @@ impl History {
         Self::new(texts.iter().enumerate().map(|(at, text)| (role(at), text)))
     }
 
+    pub fn prepend(&mut self, earlier: Vec<Turn>) {
+        self.0 = turns(
+            earlier
+                .iter()
+                .chain(&self.0)
+                .map(|turn| (turn.role, &turn.text)),
+        );
+    }
+
     pub fn turns(&self) -> &[Turn] {
         &self.0
     }
@@ -113,7 +138,7 @@ impl Dialogue {
     pub fn pairs(&self, history_turns: usize) -> impl Iterator<Item = Pair<'_>> {
         let replies = self.turns.iter().enumerate().skip(1);
         replies
-            .filter(|(_, turn)| turn.role == Role::Agent && !turn.text.contains(MASK))
+            .filter(|(_, turn)| turn.role == Role::Agent && !turn.text.contains(MASKED))
             .map(move |(at, turn)| Pair {
                 history: window(&self.turns[..at], history_turns),
                 reply: &turn.text,
@@ -161,7 +186,7 @@ mod tests {
 
     #[test]
     fn pairs_are_the_agents_unmasked_replies_with_their_windows() {
-        let texts = ["a0", "u1", "a2", "u3", "a4 ●", "u5", "a6", "u7"];
+        let texts = ["a0", "u1", "a2", "u3", "a4 [●]", "u5", "a6", "u7"];
         let dialogue = Dialogue {
             id: None,
             style: None,

@@ -30,7 +30,7 @@ pub struct Job {
     pub seed: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Finish {
     Stop,
@@ -91,6 +91,13 @@ impl<T> Engine<T> {
     pub fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
         self.waiting.retain(|(_, ticket)| wanted(ticket));
         self.running.retain(|running| wanted(&running.ticket));
+    }
+
+    /// Each running job's ticket, and the tokens that its reply is sure to open with.
+    pub fn progress(&mut self) -> impl Iterator<Item = (&mut T, &[u32])> {
+        self.running
+            .iter_mut()
+            .map(|running| (&mut running.ticket, running.search.settled()))
     }
 
     pub fn waiting(&self) -> usize {

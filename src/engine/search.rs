@@ -60,6 +60,14 @@ impl Search {
         self.decoding.beams.max(1)
     }
 
+    /// The reply so far. Beams have none until they end.
+    pub fn settled(&self) -> &[u32] {
+        match self.strategy {
+            Strategy::Beams(_) => &[],
+            _ => &self.sequences[0][self.opening..],
+        }
+    }
+
     /// Adds up to `spare` guessed tokens to a greedy reply, and says how many.
     pub fn draft(&mut self, spare: usize) -> usize {
         if let (Strategy::Greedy, [tokens]) = (&self.strategy, &mut self.sequences[..]) {

@@ -2,6 +2,7 @@
 
 pub mod metrics;
 mod morphemes;
+mod retrieval;
 mod table;
 
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
     dialogue::{Dialogue, History, Pair},
     model::Embedder,
     progress,
-    retrieval::{Index, Miner, Query},
+    retrieval::{Index, Miner},
 };
 use anyhow::{Result, ensure};
 pub use morphemes::Morphemes;
@@ -26,7 +27,10 @@ pub struct Trial<'a> {
     pub baseline: Option<&'a Bot>,
     /// Holds none of the dialogues to be scored. Its replies are the mining pool too.
     pub index: Option<(&'a Index, &'a dyn Embedder)>,
-    pub mining_threshold: f32,
+    /// With this, the paper's protocol is scored too.
+    pub mining_threshold: Option<f32>,
+    /// Whether retrieval is also scored by itself, under each method.
+    pub every_method: bool,
     pub units: &'a [Unit<'a>],
     /// Whole dialogues are scored until there are so many replies.
     pub most_replies: usize,
@@ -54,6 +58,7 @@ pub struct Evaluation {
     pub served: Section,
     /// Only the replies for which a reference can be mined, as in the paper's test set.
     pub paper: Option<Section>,
+    pub retrieval: Option<retrieval::Comparison>,
     pub samples: Vec<Sample>,
 }
 
@@ -161,32 +166,31 @@ impl Trial<'_> {
         }
         let paper = self
             .index
-            .map(|(index, embedder)| self.paper(&cases, &unguided, index, embedder))
+            .zip(self.mining_threshold)
+            .map(|(index, threshold)| self.paper(&cases, &unguided, index, threshold))
             .transpose()?;
         let mut answers = unguided;
         if let Some((index, embedder)) = self.index {
-            let queries = cases.iter().map(|case| Query {
-                history: case.pair.history,
-                style: case.pair.style,
-                except: None,
-            });
-            let found = index
-                .search(&queries.collect::<Vec<_>>(), embedder)?
-                .into_iter();
-            let replies = found
-                .map(|found| found.map(|found| found.reply).unwrap_or_default())
-                .collect();
-            answers.push(Answers {
-                name: "bare retrieved reference",
-                replies,
-                copied: None,
-            });
+            let frequent = vec![index.most_frequent_reply().to_owned(); cases.len()];
+            answers.insert(
+                0,
+                Answers {
+                    name: "most frequent reply",
+                    replies: frequent,
+                    copied: None,
+                },
+            );
+            answers.push(retrieval::bare(
+                "bare retrieved reference",
+                &retrieval::search(index, embedder, &cases, false)?,
+            ));
             answers.push(generated(self.bot, "served", &cases, |_| Guide::Retrieve)?);
         }
         Ok(Evaluation {
             dialogues: cases.last().map_or(0, |case| case.dialogue + 1),
             served: self.section("As served: the reference is retrieved from the history. Only this predicts real use.", &cases, &answers)?,
             paper: paper.flatten(),
+            retrieval: self.index.filter(|_| self.every_method).map(|(index, embedder)| self.compare(index, embedder, &cases)).transpose()?,
             samples: samples(self.bot, &cases.iter().map(|case| case.pair).collect::<Vec<_>>(), 10)?,
         })
     }
@@ -195,15 +199,11 @@ impl Trial<'_> {
         &self,
         cases: &[Case],
         unguided: &[Answers],
-        index: &Index,
-        embedder: &dyn Embedder,
+        (index, embedder): (&Index, &dyn Embedder),
+        threshold: f32,
     ) -> Result<Option<Section>> {
         let truths: Vec<_> = cases.iter().map(|case| case.pair.reply).collect();
-        let mined = Miner::new(index.replies(), embedder)?.mine(
-            &truths,
-            self.mining_threshold,
-            embedder,
-        )?;
+        let mined = Miner::new(index.replies(), embedder)?.mine(&truths, threshold, embedder)?;
         let kept = mined
             .into_iter()
             .enumerate()
@@ -257,7 +257,10 @@ impl Trial<'_> {
 
 impl Evaluation {
     pub fn sections(&self) -> impl Iterator<Item = &Section> {
-        [&self.served].into_iter().chain(&self.paper)
+        [&self.served]
+            .into_iter()
+            .chain(&self.paper)
+            .chain(self.retrieval.as_ref().map(|comparison| &comparison.scores))
     }
 }
 
@@ -275,6 +278,8 @@ impl fmt::Display for Evaluation {
                 .iter()
                 .try_for_each(|table| write!(f, "\n{table}"))?;
         }
-        Ok(())
+        self.retrieval
+            .iter()
+            .try_for_each(|comparison| write!(f, "\n{comparison}"))
     }
 }

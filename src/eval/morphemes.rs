@@ -8,7 +8,7 @@ use std::{fs, io::Read, path::Path};
 
 const SOURCE: &str = "mecab-ko-dic-2.1.1-20180720";
 const UPSTREAM: &str = "https://bitbucket.org/eunjeon/mecab-ko-dic/downloads";
-const CHECKSUM: &str = "CHECKSUM_HERE";
+const CHECKSUM: &str = "330ad9bb95844846";
 
 pub struct Morphemes(Segmenter);
 

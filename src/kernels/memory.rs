@@ -109,15 +109,22 @@ pub fn map_file(path: &Path) -> io::Result<memmap2::Mmap> {
     unsafe { memmap2::Mmap::map(&File::open(path)?) }
 }
 
-/// Tells the C allocator, which libtorch uses, to keep freed memory. Otherwise every large
-/// gradient is mapped, and its pages faulted in, anew at each training step.
-pub fn keep_freed_memory() {
-    // SAFETY: `mallopt` only sets the allocator's thresholds.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::mallopt(libc::M_MMAP_MAX, 0);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, -1);
+/// Activations come and go at every layer; mimalloc reuses them, and backs weights with huge pages.
+/// It stands in for `malloc` too: glibc maps each of libtorch's gradients anew at every step.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Asks for `values` to be brought into the cache.
+#[inline]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(values)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 CPU has the instruction, and it cannot fault.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().wrapping_byte_add(offset).cast()) }
     }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = values;
 }
 
 /// Ends the process without tearing libtorch down under the threads that are still using it.

@@ -24,7 +24,7 @@ pub use attention::{KeyValues, Query, attend, remember};
 pub use isa::Isa;
 pub use linear::{Activation, PackedLinear};
 pub use matrix::Matrix;
-pub use memory::{exit_now, keep_freed_memory, map_file};
+pub use memory::{exit_now, map_file, prefetch};
 pub use pool::{for_each_mut, map, set_threads, threads};
 pub use rows::{HalfTable, LayerNorm};
 pub use scan::{dot_i8, exp_in_place, log_sum_exp, mass_above, mix_rows, to_unit_length, top_k};

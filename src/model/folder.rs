@@ -7,6 +7,7 @@ use super::{
     generator::Generator,
     int8::Int8,
     runtime::{Choice, Runtime},
+    tokenizer::Tokenizer,
     torchscript::Graph,
     weights::{SAFETENSORS, Weights},
 };
@@ -103,6 +104,13 @@ impl ModelFolder {
             special,
             decoding,
         })
+    }
+
+    pub fn tokenizer(&self) -> Result<Tokenizer> {
+        Tokenizer::new(
+            &self.files.required("tokenizer.json")?,
+            self.config.vocab_size,
+        )
     }
 
     pub fn history_turns(&self) -> usize {

@@ -4,6 +4,10 @@ use crate::model::{Embedder, Runtime, load_embedder};
 use anyhow::Result;
 use std::{collections::HashMap, sync::Arc};
 
+pub(super) fn key(text: &str) -> u128 {
+    xxhash_rust::xxh3::xxh3_128(text.as_bytes())
+}
+
 pub struct CachedEmbedder {
     embedder: Box<dyn Embedder>,
     /// By the text's 128-bit hash, so that the cache holds nobody's words.
@@ -35,7 +39,6 @@ impl CachedEmbedder {
 
 impl Embedder for CachedEmbedder {
     fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
-        let key = |text: &str| xxhash_rust::xxh3::xxh3_128(text.as_bytes());
         let (mut known, mut missing) = (HashMap::new(), Vec::new());
         for &text in texts {
             known.entry(text).or_insert_with(|| {

@@ -7,7 +7,7 @@ use std::{collections::HashMap, hash::Hash};
 #[derive(Default, Serialize, Deserialize)]
 pub struct Entries {
     /// Every distinct turn of a context. A turn's number is its place here and among the records.
-    pub turns: Vec<String>,
+    pub turns: Vec<Box<str>>,
     pub contexts: Vec<Context>,
     /// The fingerprints of the dialogues.
     pub dialogues: Vec<u64>,
@@ -16,19 +16,38 @@ pub struct Entries {
 #[derive(Serialize, Deserialize)]
 pub struct Context {
     /// The last turn first.
-    pub turns: Vec<u32>,
+    pub turns: Box<[u32]>,
     /// The most frequent first.
-    pub replies: Vec<Reply>,
+    pub replies: Box<[Reply]>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Reply {
-    pub text: String,
+    pub text: Box<str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub style: Option<String>,
+    pub style: Option<Box<str>>,
     /// How many different dialogues have it, and the place of the last among `dialogues`.
     pub count: u32,
     pub dialogue: u32,
+}
+
+/// A reply to be entered.
+pub struct Row<'a> {
+    /// The last turn first.
+    pub context: Vec<&'a str>,
+    pub reply: &'a str,
+    pub style: Option<&'a str>,
+    pub dialogue: u64,
+}
+
+pub fn rows(dialogue: &Dialogue, window: usize) -> impl Iterator<Item = Row<'_>> {
+    let fingerprint = dialogue.fingerprint();
+    dialogue.pairs(window).map(move |pair| Row {
+        context: pair.history.iter().rev().map(|turn| &*turn.text).collect(),
+        reply: pair.reply,
+        style: pair.style,
+        dialogue: fingerprint,
+    })
 }
 
 /// The place of `key` in `list`, to which `make` adds it if it is new.
@@ -45,45 +64,60 @@ fn place<K: Hash + Eq, T>(
 }
 
 impl Entries {
-    pub fn collect<'a>(dialogues: impl IntoIterator<Item = &'a Dialogue>, window: usize) -> Self {
-        let mut all = Self::default();
-        let (mut seen, mut turns, mut contexts, mut replies) = (
-            HashMap::new(),
-            HashMap::new(),
-            HashMap::new(),
-            HashMap::new(),
-        );
-        for dialogue in dialogues {
-            let fingerprint = dialogue.fingerprint();
-            let number = place(&mut seen, &mut all.dialogues, fingerprint, || fingerprint) as u32;
-            for pair in dialogue.pairs(window) {
-                let texts = pair.history.iter().rev().map(|turn| &turn.text);
-                let listed: Vec<u32> = texts
-                    .map(|text| place(&mut turns, &mut all.turns, text, || text.clone()) as u32)
-                    .collect();
-                let context = place(&mut contexts, &mut all.contexts, listed.clone(), || {
-                    Context {
-                        turns: listed,
-                        replies: Vec::new(),
-                    }
-                });
-                let known = &mut all.contexts[context].replies;
-                let new = || Reply {
-                    text: pair.reply.into(),
-                    style: dialogue.style.clone(),
-                    count: 1,
-                    dialogue: number,
-                };
-                let reply = place(&mut replies, known, (context, pair.reply, pair.style), new);
-                known[reply].count += u32::from(known[reply].dialogue != number);
-                known[reply].dialogue = number;
-            }
+    pub fn collect<'a>(rows: impl Iterator<Item = Row<'a>>) -> Self {
+        let (mut all, mut lists) = (Self::default(), Vec::new());
+        let (mut seen, mut turns, mut contexts, mut replies) = Default::default();
+        for row in rows {
+            let dialogue =
+                place(&mut seen, &mut all.dialogues, row.dialogue, || row.dialogue) as u32;
+            let listed: Box<[u32]> = row
+                .context
+                .into_iter()
+                .map(|text| place(&mut turns, &mut all.turns, text, || text.into()) as u32)
+                .collect();
+            let context = place(&mut contexts, &mut lists, listed.clone(), || {
+                (listed, Vec::with_capacity(1))
+            });
+            let known = &mut lists[context].1;
+            let new = || Reply {
+                text: row.reply.into(),
+                style: row.style.map(Into::into),
+                count: 1,
+                dialogue,
+            };
+            let reply = place(&mut replies, known, (context, row.reply, row.style), new);
+            known[reply].count += u32::from(known[reply].dialogue != dialogue);
+            known[reply].dialogue = dialogue;
         }
-        for context in &mut all.contexts {
-            context
-                .replies
-                .sort_by_key(|reply| std::cmp::Reverse(reply.count));
-        }
+        all.contexts
+            .extend(lists.into_iter().map(|(turns, mut replies)| {
+                replies.sort_by_key(|reply| std::cmp::Reverse(reply.count));
+                Context {
+                    turns,
+                    replies: replies.into(),
+                }
+            }));
         all
+    }
+
+    pub fn listed(&self) -> impl Iterator<Item = &[u32]> {
+        self.contexts.iter().map(|context| &*context.turns)
+    }
+
+    /// What was entered, with the contexts cut to `window` turns.
+    pub fn rows(&self, window: usize) -> impl Iterator<Item = Row<'_>> {
+        self.contexts.iter().flat_map(move |context| {
+            context.replies.iter().map(move |reply| Row {
+                context: context
+                    .turns
+                    .iter()
+                    .take(window)
+                    .map(|&turn| &*self.turns[turn as usize])
+                    .collect(),
+                reply: &reply.text,
+                style: reply.style.as_deref(),
+                dialogue: self.dialogues[reply.dialogue as usize],
+            })
+        })
     }
 }

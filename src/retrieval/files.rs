@@ -2,7 +2,7 @@
 
 use super::{
     entries::Entries,
-    graph::{self, Graph, Turns},
+    graph::Graph,
     index::{Index, Settings},
     space::Space,
 };
@@ -14,6 +14,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 const VERSION: u32 = 1;
 const ENTRIES: &str = "entries.json";
 const RECORDS: &str = "turns.bin";
+const GRAPH: &str = "graph.bin";
 const SPACE: &str = "space.bin";
 
 #[derive(Serialize, Deserialize)]
@@ -30,7 +31,7 @@ fn settings_checksum(settings: &Settings) -> Result<String> {
     Ok(storage::checksum(&serde_json::to_vec(&(
         settings.method,
         settings.history_turns,
-        settings.private,
+        settings.kind,
     ))?))
 }
 
@@ -40,19 +41,16 @@ impl Index {
 
     /// Writes into an empty folder.
     pub fn save(&self, folder: &Path) -> Result<()> {
-        storage::write_with(&folder.join(ENTRIES), |file| {
-            Ok(serde_json::to_writer(file, &self.entries)?)
-        })?;
-        storage::write(&folder.join(RECORDS), &self.graph.turns().records)?;
-        storage::write(&folder.join(SPACE), &self.space.to_bytes())?;
-        self.graph.save(folder)?;
         let mut checksums =
             BTreeMap::from([("settings".into(), settings_checksum(&self.settings)?)]);
-        for name in [ENTRIES, RECORDS, SPACE].into_iter().chain(graph::FILES) {
-            checksums.insert(
-                name.into(),
-                storage::checksum(&fs::read(folder.join(name))?),
-            );
+        for (name, bytes) in [
+            (ENTRIES, &serde_json::to_vec(&self.entries)?[..]),
+            (RECORDS, &self.graph.turns.records),
+            (SPACE, &self.space.to_bytes()),
+            (GRAPH, bytemuck::cast_slice(&self.graph.words)),
+        ] {
+            storage::write(&folder.join(name), bytes)?;
+            checksums.insert(name.into(), storage::checksum(bytes));
         }
         let manifest = Manifest {
             format_version: VERSION,
@@ -89,27 +87,16 @@ impl Index {
             read(name).and_then(|bytes| verify(name, storage::checksum(&bytes)).map(|()| bytes))
         };
         verify("settings", settings_checksum(&settings)?)?;
-        graph::FILES
-            .iter()
-            .try_for_each(|name| checked(name).map(drop))?;
         let entries: Entries = storage::parse_json(ENTRIES, &checked(ENTRIES)?)?;
-        let records = checked(RECORDS)?;
-        let record_len = records
-            .len()
-            .checked_div(entries.turns.len())
-            .context("it is empty")?;
-        let space = Space::from_bytes(&checked(SPACE)?, record_len)?;
-        let turns = Turns {
-            records: records.into(),
-            record_len,
-            window: settings.window(),
-            method: settings.method,
-        };
+        ensure!(!entries.turns.is_empty(), "it is empty");
+        let words = bytemuck::pod_collect_to_vec(&checked(GRAPH)?);
+        let turns = settings.turns(checked(RECORDS)?, &entries);
         Ok(Self {
-            graph: Graph::load(folder, turns)?,
+            space: Space::from_bytes(&checked(SPACE)?, turns.record_len)?,
+            graph: Graph::restore(turns, entries.listed(), words)?,
             settings,
             entries,
-            space,
+            faq: Default::default(),
         })
     }
 }

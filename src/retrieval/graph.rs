@@ -1,152 +1,221 @@
 //! The HNSW graph of contexts.
 //!
-//! A context is its turns' vectors concatenated, but windows overlap. So each turn's vector is
-//! stored once, as bytes, and a point of the graph only lists its turns.
+//! hnsw_rs builds it. Its points hold each link behind a pointer of its own, which at the paper's
+//! scale takes too much memory and too long to load; so the links are then kept in one array.
 
-use super::method::{Likeness, Method};
+use super::records::{NO_TURN, Turns};
 use crate::{kernels, progress};
-use anyhow::Result;
-use hnsw_rs::prelude::{AnnT, Distance, Hnsw, HnswIo};
+use anyhow::{Result, ensure};
+use hnsw_rs::prelude::Hnsw;
 use rayon::prelude::*;
-use std::{path::Path, sync::Arc};
+use std::{cmp::Reverse, collections::BinaryHeap, iter::repeat};
 
 const LINKS: usize = 16;
-/// hnsw_rs dumps only a graph with this many layers.
-const LAYERS: usize = 16;
-const BUILD_BREADTH: usize = 128;
-const SEARCH_BREADTH: usize = 96;
-/// hnsw_rs adds `.hnsw.graph` and `.hnsw.data`.
-const BASENAME: &str = "contexts";
-pub const FILES: [&str; 2] = ["contexts.hnsw.graph", "contexts.hnsw.data"];
+const LAYERS: usize = 8;
+const BUILD_BREADTH: usize = 96;
+/// A point gains links back to those that link to it, until it has this many.
+const MOST_LINKS: usize = 64;
 
-/// A point's first byte: turn numbers follow (the last turn first), or the turns' records do.
-const LISTED: u8 = 0;
-const INLINE: u8 = 1;
-const NO_TURN: u32 = u32::MAX;
-
-/// Appends a vector's record: a little-endian f32 scale, then a signed byte for each dimension.
-pub fn push_record(records: &mut Vec<u8>, vector: &[f32]) {
-    let step = vector.iter().fold(1e-12f32, |top, x| top.max(x.abs())) / 127.0;
-    let bytes: Vec<i8> = vector
-        .iter()
-        .map(|x| (x / step).round_ties_even() as i8)
-        .collect();
-    let length = (kernels::dot_i8(&bytes, &bytes).max(1) as f32).sqrt();
-    records.extend(length.recip().to_le_bytes());
-    records.extend(bytemuck::cast_slice::<i8, u8>(&bytes));
+pub struct Graph {
+    pub turns: Turns,
+    /// `[contexts, window]`
+    listed: Vec<u32>,
+    /// The entry point; where each point's links start in this array, and where the last end; the links.
+    pub words: Vec<u32>,
 }
 
-fn cosine(a: &[u8], b: &[u8]) -> f32 {
-    let scale = |record: &[u8]| f32::from_le_bytes([record[0], record[1], record[2], record[3]]);
-    kernels::dot_i8(bytemuck::cast_slice(&a[4..]), bytemuck::cast_slice(&b[4..])) as f32
-        * scale(a)
-        * scale(b)
+fn listed<'a>(contexts: impl Iterator<Item = &'a [u32]>, window: usize) -> Vec<u32> {
+    contexts
+        .flat_map(|turns| turns.iter().copied().chain(repeat(NO_TURN)).take(window))
+        .collect()
 }
-
-/// The turns' records, and the distance between points that list them.
-#[derive(Clone)]
-pub struct Turns {
-    pub records: Arc<Vec<u8>>,
-    pub record_len: usize,
-    pub window: usize,
-    pub method: Method,
-}
-
-impl Turns {
-    pub fn record(&self, turn: u32) -> &[u8] {
-        &self.records[turn as usize * self.record_len..][..self.record_len]
-    }
-
-    fn turn<'a>(&'a self, point: &'a [u8], back: usize) -> Option<&'a [u8]> {
-        if point[0] == INLINE {
-            return point.get(1 + back * self.record_len..1 + (back + 1) * self.record_len);
-        }
-        let turn = u32::from_le_bytes(point[1..].as_chunks().0[back]);
-        (turn != NO_TURN).then(|| self.record(turn))
-    }
-}
-
-impl Distance<u8> for Turns {
-    fn eval(&self, a: &[u8], b: &[u8]) -> f32 {
-        let turns = (0..self.window).map(|back| match (self.turn(a, back), self.turn(b, back)) {
-            (Some(a), Some(b)) => Likeness::Cosine(cosine(a, b)),
-            (Some(_), None) => Likeness::OnlyFirst,
-            (None, Some(_)) => Likeness::OnlySecond,
-            (None, None) => Likeness::Neither,
-        });
-        // hnsw_rs panics on a distance that rounding has made negative.
-        (1.0 - self.method.rank(turns)).max(0.0)
-    }
-}
-
-pub struct Graph(Hnsw<'static, u8, Turns>);
 
 impl Graph {
     /// Each context lists its turns, the last first. Built on one thread the graph is the same
     /// every time; on several it is quicker.
-    pub fn build(turns: Turns, contexts: &[&[u32]], repeatable: bool) -> Result<Self> {
-        let window = turns.window;
-        let mut hnsw = Hnsw::new(LINKS, contexts.len(), LAYERS, BUILD_BREADTH, turns);
-        hnsw.set_keeping_pruned(true);
-        let bar = progress::count("linking", contexts.len());
-        let insert = |(number, context): (usize, &&[u32])| {
-            let listed = context
-                .iter()
-                .copied()
-                .chain(std::iter::repeat(NO_TURN))
-                .take(window);
-            let point: Vec<u8> = [LISTED]
-                .into_iter()
-                .chain(listed.flat_map(u32::to_le_bytes))
-                .collect();
-            hnsw.insert((&point, number));
+    pub fn build<'a>(
+        turns: Turns,
+        contexts: impl Iterator<Item = &'a [u32]>,
+        repeatable: bool,
+    ) -> Result<Self> {
+        let listed = listed(contexts, turns.window);
+        let count = listed.len() / turns.window;
+        let hnsw = Hnsw::new(LINKS, count, LAYERS, BUILD_BREADTH, turns.clone());
+        let bar = progress::count("linking", count);
+        let insert = |(number, context): (usize, &[u32])| {
+            hnsw.insert((context, number));
             bar.inc(1);
         };
         // Points that race into an empty graph may end up with no links.
-        let serial = if repeatable { contexts.len() } else { 256 };
-        contexts.iter().enumerate().take(serial).for_each(insert);
+        let serial = if repeatable { count } else { 256 };
+        listed
+            .chunks(turns.window)
+            .enumerate()
+            .take(serial)
+            .for_each(insert);
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads(kernels::threads())
             .build()?;
         threads.install(|| {
-            contexts
-                .par_iter()
+            listed
+                .par_chunks(turns.window)
                 .enumerate()
                 .skip(serial)
                 .for_each(insert)
         });
-        Ok(Self(hnsw))
+
+        // The upper layers' links join the lowest's, as its long ones.
+        let (mut links, mut entry) = (vec![Vec::new(); count], (0, 0));
+        for point in hnsw.get_point_indexation() {
+            let (number, layer) = (point.get_origin_id(), point.get_point_id().0);
+            let layers = point
+                .get_neighborhood_id()
+                .into_iter()
+                .take(usize::from(layer) + 1);
+            links[number].extend(layers.flatten().map(|neighbour| neighbour.d_id as u32));
+            links[number].sort_unstable();
+            links[number].dedup();
+            entry = entry.max((layer, number as u32));
+        }
+        link_back(&mut links);
+        let mut words = vec![entry.1, count as u32 + 2];
+        for links in &links {
+            words.push(words[words.len() - 1] + links.len() as u32);
+        }
+        words.extend(links.into_iter().flatten());
+        Ok(Self {
+            turns,
+            listed,
+            words,
+        })
     }
 
-    pub fn turns(&self) -> &Turns {
-        self.0.get_distance()
+    /// With the `words` of a graph that was built from these contexts.
+    pub fn restore<'a>(
+        turns: Turns,
+        contexts: impl Iterator<Item = &'a [u32]>,
+        words: Vec<u32>,
+    ) -> Result<Self> {
+        let graph = Self {
+            listed: listed(contexts, turns.window),
+            turns,
+            words,
+        };
+        ensure!(
+            graph.words.get(graph.len() + 1) == Some(&(graph.words.len() as u32)),
+            "its graph has the wrong size"
+        );
+        Ok(graph)
     }
 
-    /// The contexts nearest to the one whose turns, last first, have these records.
+    fn len(&self) -> usize {
+        self.listed.len() / self.turns.window
+    }
+
+    fn context(&self, point: u32) -> &[u32] {
+        &self.listed[point as usize * self.turns.window..][..self.turns.window]
+    }
+
+    /// A distance that is not negative is ordered as its bits are.
+    fn distance(&self, records: &[u8], point: u32) -> u32 {
+        let records = records
+            .chunks(self.turns.record_len)
+            .map(Some)
+            .chain(repeat(None));
+        self.turns.distance(records, self.context(point)).to_bits()
+    }
+
+    /// The contexts nearest to the one whose turns, last first, have these records: by comparing with all.
+    pub fn exactly_nearest(&self, records: &[u8], count: usize) -> Vec<usize> {
+        let mut best = BinaryHeap::new();
+        for point in 0..self.len() as u32 {
+            keep(&mut best, (self.distance(records, point), point), count);
+        }
+        first(best, count)
+    }
+
+    /// The same, by following links.
     pub fn nearest(&self, records: &[u8], count: usize) -> Vec<usize> {
-        let found = self
-            .0
-            .search(&[&[INLINE], records].concat(), count, SEARCH_BREADTH);
-        found.into_iter().map(|neighbour| neighbour.d_id).collect()
+        let breadth = count
+            .max((3.0 * (self.len() as f32).cbrt()) as usize)
+            .max(64);
+        let breadth = std::env::var("BREADTH").map_or(breadth, |b| b.parse().unwrap());
+        if self.len() <= 16 * breadth {
+            return self.exactly_nearest(records, count);
+        }
+        let mut seen = vec![0u64; self.len().div_ceil(64)];
+        let mut is_new = |&point: &u32| {
+            let (word, bit) = (&mut seen[point as usize / 64], 1 << (point % 64));
+            std::mem::replace(word, *word | bit) & bit == 0
+        };
+        let (mut best, mut open) = (BinaryHeap::new(), BinaryHeap::new());
+        let mut fresh: Vec<u32> = self.words[..1]
+            .iter()
+            .copied()
+            .filter(&mut is_new)
+            .collect();
+        loop {
+            fresh
+                .iter()
+                .for_each(|&point| kernels::prefetch(self.context(point)));
+            for (at, &point) in fresh.iter().enumerate() {
+                let ahead = fresh
+                    .get(at + 2)
+                    .map_or(&[][..], |&next| self.context(next));
+                ahead
+                    .iter()
+                    .filter_map(|&turn| self.turns.listed(turn))
+                    .for_each(kernels::prefetch);
+                let found = (self.distance(records, point), point);
+                if keep(&mut best, found, breadth) {
+                    open.push(Reverse(found));
+                }
+            }
+            let Some(Reverse((_, point))) = open.pop().filter(|next| Some(&next.0) <= best.peek())
+            else {
+                return first(best, count);
+            };
+            let [start, end] = [1, 2].map(|next| self.words[point as usize + next] as usize);
+            fresh.clear();
+            fresh.extend(self.words[start..end].iter().copied().filter(&mut is_new));
+        }
     }
+}
 
-    /// The cosine of a stored turn with turn `back` of the same records.
-    pub fn cosine(&self, records: &[u8], back: usize, turn: u32) -> f32 {
-        let turns = self.turns();
-        cosine(
-            &records[back * turns.record_len..][..turns.record_len],
-            turns.record(turn),
-        )
+/// hnsw_rs keeps a point's nearest links alone, so outliers lose every link that leads to them.
+fn link_back(links: &mut [Vec<u32>]) {
+    let own: Vec<usize> = links.iter().map(Vec::len).collect();
+    for from in 0..links.len() {
+        let mut reachable = false;
+        for at in 0..own[from] {
+            let to = links[from][at] as usize;
+            let back = &mut links[to];
+            let known = back.contains(&(from as u32));
+            if !known && (back.len() < MOST_LINKS || !reachable && at + 1 == own[from]) {
+                back.push(from as u32);
+                reachable = true;
+            }
+            reachable |= known;
+        }
     }
+}
 
-    pub fn save(&self, folder: &Path) -> Result<()> {
-        self.0.file_dump(folder, BASENAME).map(drop)
+/// Whether `found` is among the `count` least so far.
+fn keep(best: &mut BinaryHeap<(u32, u32)>, found: (u32, u32), count: usize) -> bool {
+    if best.len() < count {
+        best.push(found);
+        return true;
     }
+    best.peek_mut()
+        .filter(|worst| found < **worst)
+        .map(|mut worst| *worst = found)
+        .is_some()
+}
 
-    /// The files' checksums must have been checked: hnsw_rs may end the process on a damaged one.
-    pub fn load(folder: &Path, turns: Turns) -> Result<Self> {
-        // The graph's type borrows from its reader, which holds only the path.
-        let reader = Box::leak(Box::new(HnswIo::new(folder, BASENAME)));
-        Ok(Self(reader.load_hnsw_with_dist(turns)?))
-    }
+fn first(best: BinaryHeap<(u32, u32)>, count: usize) -> Vec<usize> {
+    best.into_sorted_vec()
+        .into_iter()
+        .take(count)
+        .map(|(_, point)| point as usize)
+        .collect()
 }

@@ -23,9 +23,31 @@ pub enum Likeness {
     Neither,
 }
 
+impl Likeness {
+    #[inline]
+    pub fn of<A, B>(first: Option<A>, second: Option<B>, cosine: impl FnOnce(A, B) -> f32) -> Self {
+        match (first, second) {
+            (Some(first), Some(second)) => Self::Cosine(cosine(first, second)),
+            (Some(_), None) => Self::OnlyFirst,
+            (None, Some(_)) => Self::OnlySecond,
+            (None, None) => Self::Neither,
+        }
+    }
+}
+
 impl Method {
+    pub const ALL: [Self; 3] = [Self::LastTurn, Self::Paper, Self::Tuned];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tuned => "tuned",
+            Self::Paper => "paper",
+            Self::LastTurn => "last-turn",
+        }
+    }
+
     /// The least score at which a match becomes the reference.
-    pub fn min_score(self) -> f32 {
+    pub(super) fn min_score(self) -> f32 {
         match self {
             Self::Tuned => 0.35,
             Self::Paper | Self::LastTurn => 0.7,

@@ -1,8 +1,9 @@
 //! The paper's mining: for a reply R, another reply R* that says much the same.
 
 use super::{
-    graph::{Graph, Turns},
+    graph::Graph,
     method::Method,
+    records::{Turns, cosine},
     space::Space,
 };
 use crate::{kernels, model::Embedder, progress};
@@ -62,7 +63,7 @@ impl<'a> Miner<'a> {
         };
         let numbers: Vec<u32> = (0..pool.len() as u32).collect();
         Ok(Self {
-            graph: Graph::build(turns, &numbers.chunks(1).collect::<Vec<_>>(), true)?,
+            graph: Graph::build(turns, numbers.chunks(1), true)?,
             pool,
         })
     }
@@ -79,7 +80,7 @@ impl<'a> Miner<'a> {
             let records = Space::Plain.records(replies, embedder)?;
             let work: Vec<_> = replies
                 .iter()
-                .zip(records.chunks(self.graph.turns().record_len))
+                .zip(records.chunks(self.graph.turns.record_len))
                 .collect();
             mined.extend(kernels::map(&work, |&(&reply, record)| {
                 let other = self
@@ -91,7 +92,7 @@ impl<'a> Miner<'a> {
                     Mining::judge(
                         reply,
                         self.pool[found],
-                        self.graph.cosine(record, 0, found as u32) >= threshold,
+                        cosine(record, self.graph.turns.record(found as u32)) >= threshold,
                     )
                 })
             }));

@@ -1,6 +1,6 @@
 //! TF-IDF over character 1- to 3-grams, which sees the shared words that an embedder blurs.
 
-use crate::kernels;
+use crate::{dialogue::by_sound, kernels};
 
 /// N-grams are counted by hash, in this many buckets.
 pub const BUCKETS: usize = 1 << 18;
@@ -10,8 +10,9 @@ const MAX_CHARS: usize = 400;
 /// The inverse document frequency of each bucket.
 pub struct Ngrams(pub Vec<f32>);
 
-/// A unit vector: n-grams' hashes in order, with their weights.
-pub struct Sparse(Vec<(u32, f32)>);
+/// A vector's dimensions that are not zero, in order, with their values.
+#[derive(Default)]
+pub struct Sparse(pub Vec<(u32, f32)>);
 
 /// In order, with repeats.
 fn hashes(text: &str) -> Vec<u32> {
@@ -20,7 +21,7 @@ fn hashes(text: &str) -> Vec<u32> {
         .take(MAX_CHARS)
         .flat_map(char::to_lowercase)
         .filter(|c| !c.is_whitespace());
-    let letters: Vec<u32> = letters.map(u32::from).collect();
+    let letters: Vec<u32> = letters.map(by_sound).map(u32::from).collect();
     let ngrams = (1..=3).flat_map(|n| letters.windows(n));
     let mut hashes: Vec<_> = ngrams
         .map(|ngram| xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(ngram)) as u32)
@@ -61,7 +62,7 @@ impl Ngrams {
 }
 
 impl Sparse {
-    pub fn cosine(&self, other: &Self) -> f32 {
+    pub fn dot(&self, other: &Self) -> f32 {
         let find = |hash| other.0.binary_search_by_key(hash, |entry| entry.0).ok();
         self.0
             .iter()

@@ -1,8 +1,8 @@
 //! From a turn to the record that the graph compares.
 
 use super::{
-    graph::push_record,
     ngrams::{BUCKETS, Ngrams, Sparse},
+    records::{self, record},
     starter,
 };
 use crate::{
@@ -82,47 +82,44 @@ impl Space {
     pub fn records(&self, texts: &[&str], embedder: &dyn Embedder) -> Result<Vec<u8>> {
         let embedded: Vec<_> = texts.iter().zip(embedder.embed(texts)?).collect();
         let records = kernels::map(&embedded, |(text, embedding)| {
-            let mut record = Vec::new();
-            match self {
-                Self::Plain => push_record(&mut record, embedding),
-                Self::Tuned {
-                    mean,
-                    whitening,
-                    ngrams,
-                } => {
-                    let centred: Vec<f32> = embedding
-                        .iter()
-                        .zip(mean)
-                        .map(|(x, mean)| x - mean)
-                        .collect();
-                    let mut vector = kernels::mix_rows(&centred, whitening, mean.len());
-                    kernels::to_unit_length(&mut vector);
-                    vector.extend(ngrams.vector(text).sketch(SKETCH));
-                    push_record(&mut record, &vector);
-                }
-            }
-            record
+            let Self::Tuned {
+                mean,
+                whitening,
+                ngrams,
+            } = self
+            else {
+                return record(embedding);
+            };
+            let centred: Vec<f32> = embedding
+                .iter()
+                .zip(mean)
+                .map(|(x, mean)| x - mean)
+                .collect();
+            let mut vector = kernels::mix_rows(&centred, whitening, mean.len());
+            kernels::to_unit_length(&mut vector);
+            vector.extend(ngrams.vector(text).sketch(SKETCH));
+            record(&vector)
         });
         Ok(records.concat())
     }
 
-    /// A turn's exact n-grams, if this space has any.
-    pub fn ngrams(&self, text: &str) -> Option<Sparse> {
-        let Self::Tuned { ngrams, .. } = self else {
-            return None;
-        };
-        Some(ngrams.vector(text))
+    /// A turn's exact n-grams; none in a plain space.
+    pub fn ngrams(&self, text: &str) -> Sparse {
+        match self {
+            Self::Plain => Sparse::default(),
+            Self::Tuned { ngrams, .. } => ngrams.vector(text),
+        }
     }
 
-    /// Puts the exact n-grams of two turns in the place of their sketches.
-    pub fn refine(cosine: f32, a: &Sparse, b: &Sparse) -> f32 {
-        let sketched: f32 = a
-            .sketch(SKETCH)
-            .iter()
-            .zip(b.sketch(SKETCH))
-            .map(|(a, b)| a * b)
-            .sum();
-        cosine + (a.cosine(b) - sketched) / 2.0
+    /// The cosine of two turns, with their exact n-grams in the place of their sketches.
+    pub fn cosine(&self, [a, b]: [&[u8]; 2], ngrams: [&Sparse; 2]) -> f32 {
+        let end = a.len()
+            - if matches!(self, Self::Plain) {
+                0
+            } else {
+                SKETCH
+            };
+        records::cosine(&a[..end], &b[..end]) + ngrams[0].dot(ngrams[1]) / 2.0
     }
 
     /// Little-endian f32: the mean, the whitening matrix, the IDF table. Nothing for a plain space.
@@ -146,7 +143,7 @@ impl Space {
         if bytes.is_empty() {
             return Ok(Self::Plain);
         }
-        let width = record_len.saturating_sub(size_of::<f32>() + SKETCH);
+        let width = records::dimensions(record_len).saturating_sub(SKETCH);
         let mut mean: Vec<f32> = bytes
             .as_chunks()
             .0

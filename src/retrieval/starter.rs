@@ -1,6 +1,6 @@
 //! The starter's corpus, which is compiled in, and its index, which is built on first use.
 
-use super::{Index, Method, Settings};
+use super::{Index, Kind, Method, Settings};
 use crate::{
     corpus::{self, ReadOptions},
     dialogue::{Dialogue, HISTORY_TURNS},
@@ -62,7 +62,7 @@ pub fn index(embedder: &dyn Embedder) -> Result<Index> {
         embedder: EMBEDDER.into(),
         method: Method::default(),
         history_turns: HISTORY_TURNS,
-        private: false,
+        kind: Kind::Public,
     };
     let index = Index::build(&dialogues()?, settings, embedder, true)?;
     _ = std::fs::remove_dir_all(&folder);

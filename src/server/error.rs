@@ -6,9 +6,10 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use serde_json::json;
+use serde::Serialize;
+use utoipa::ToSchema;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     #[error("the body is not valid JSON: {0}")]
     BrokenJson(String),
@@ -27,6 +28,12 @@ pub enum ApiError {
     WrongMethod,
     #[error("too many requests are waiting; try again shortly")]
     Overloaded,
+    #[error("the body came too slowly")]
+    SlowClient,
+    #[error("the reply was not ready by the server's deadline")]
+    Late,
+    #[error("the kept conversations cannot be reached; send the whole history instead")]
+    NoConversations,
     #[error("the engine has stopped")]
     Stopped,
     #[error("the reply could not be made; the server's log has the cause")]
@@ -46,9 +53,23 @@ impl From<bot::Error> for ApiError {
     }
 }
 
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        let (status, code) = match self {
+#[derive(Serialize, ToSchema)]
+pub struct ErrorBody {
+    error: Problem,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Problem {
+    code: &'static str,
+    message: String,
+}
+
+impl ApiError {
+    pub fn status_and_code(&self) -> (StatusCode, &'static str) {
+        match self {
+            Self::SlowClient => (StatusCode::REQUEST_TIMEOUT, "slow_client"),
+            Self::Late => (StatusCode::GATEWAY_TIMEOUT, "deadline_exceeded"),
+            Self::NoConversations => (StatusCode::SERVICE_UNAVAILABLE, "conversations_unavailable"),
             Self::BrokenJson(_) => (StatusCode::BAD_REQUEST, "broken_json"),
             Self::Invalid(_) => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_request"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
@@ -59,13 +80,27 @@ impl IntoResponse for ApiError {
             Self::Overloaded => (StatusCode::TOO_MANY_REQUESTS, "overloaded"),
             Self::Stopped => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
             Self::Failed => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
-        };
-        metrics::counter!("malbeot_errors_total", "code" => code).increment(1);
-        let mut response = (
-            status,
-            Json(json!({"error": {"code": code, "message": self.to_string()}})),
-        )
-            .into_response();
+        }
+    }
+
+    pub fn count(&self) {
+        metrics::counter!("malbeot_errors_total", "code" => self.status_and_code().1).increment(1);
+    }
+
+    pub fn body(&self) -> ErrorBody {
+        ErrorBody {
+            error: Problem {
+                code: self.status_and_code().1,
+                message: self.to_string(),
+            },
+        }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        self.count();
+        let mut response = (self.status_and_code().0, Json(self.body())).into_response();
         match self {
             Self::Overloaded => response
                 .headers_mut()
@@ -75,6 +110,8 @@ impl IntoResponse for ApiError {
                 .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
             _ => None,
         };
+        // For a protocol whose errors have another shape.
+        response.extensions_mut().insert(self);
         response
     }
 }

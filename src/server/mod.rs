@@ -1,171 +1,118 @@
-//! The HTTP server: routes, the API key, and a clean stop.
+//! The HTTP server: its start, its signals, and what its routes share.
 
+mod body;
+mod connections;
+mod conversations;
 mod error;
+mod exchange;
+mod kakao;
+mod openai;
+mod page;
 mod reply;
+mod routes;
+mod settings;
+mod status;
 mod telemetry;
 
 use crate::bot::{self, Bot};
 use anyhow::{Context, Result};
-use axum::{
-    Json, Router,
-    extract::{DefaultBodyLimit, Request, State},
-    http::header,
-    middleware::{self, Next},
-    response::Response,
-    routing::{get, post},
-    serve::ListenerExt,
-};
-use error::ApiError;
+use conversations::Conversations;
 use metrics_exporter_prometheus::PrometheusHandle;
-use serde_json::{Value, json};
-use std::{net::TcpListener, sync::Arc, time::Duration};
-use subtle::ConstantTimeEq;
+pub use settings::Settings;
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 use tokio::{
-    signal::unix::{SignalKind, signal},
+    signal::unix::{Signal, SignalKind, signal},
     sync::Semaphore,
 };
-use tower_http::{
-    request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer},
-    trace::TraceLayer,
-};
-
-const BODY_LIMIT: usize = 1 << 20;
-/// Requests that may be waiting or running at once.
-const PLACES: usize = 1024;
-
-pub struct Settings {
-    pub listen: String,
-    pub explain: bool,
-    pub api_key: Option<String>,
-}
 
 struct Service {
-    bot: Bot,
-    explain: bool,
-    api_key: Option<String>,
-    places: Semaphore,
+    settings: Settings,
+    bot_settings: bot::Settings,
+    /// A request keeps the bot that it began with, whatever replaces it here.
+    bot: Mutex<Arc<Bot>>,
+    conversations: Conversations,
+    places: Arc<Semaphore>,
     metrics: PrometheusHandle,
 }
 
-/// Serves until SIGINT or SIGTERM, then finishes the requests that it has accepted.
-pub fn serve(settings: Settings, bot: bot::Settings) -> Result<()> {
-    let listen = || {
-        TcpListener::bind(&settings.listen)
-            .with_context(|| format!("cannot listen on {}", settings.listen))
-    };
-    // A port in use is reported before the models load, but nobody is let in until they have.
-    drop(listen()?);
-    let metrics = telemetry::install()?;
-    let bot = Bot::start(bot)?;
-    let listener = listen()?;
-    listener.set_nonblocking(true)?;
-    let service = Arc::new(Service {
-        bot,
-        explain: settings.explain,
-        api_key: settings.api_key,
-        places: Semaphore::new(PLACES),
-        metrics,
-    });
-
-    // Handlers only parse and wait, so one thread keeps up with many that compute.
-    let workers = crate::kernels::threads().div_ceil(16);
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(workers)
-        .enable_all()
-        .build()?
-        .block_on(async {
-            let (mut interrupt, mut terminate) = (
-                signal(SignalKind::interrupt())?,
-                signal(SignalKind::terminate())?,
-            );
-            let stop = async move {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            };
-            tokio::spawn(keep_up(service.metrics.clone()));
-            tracing::info!(
-                "listening on http://{} with {}",
-                listener.local_addr()?,
-                service.bot.info.engine
-            );
-            let listener = tokio::net::TcpListener::from_std(listener)?
-                .tap_io(|stream| _ = stream.set_nodelay(true));
-            Ok(axum::serve(listener, routes(service.clone()))
-                .with_graceful_shutdown(stop)
-                .await?)
-        })
-}
-
-/// Histograms hold each sample until they are tidied, which must not wait for a scrape.
-async fn keep_up(metrics: PrometheusHandle) {
-    loop {
-        tokio::time::sleep(Duration::from_secs(10)).await;
-        metrics.run_upkeep();
+impl Service {
+    fn bot(&self) -> Arc<Bot> {
+        self.bot
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
-}
 
-fn routes(service: Arc<Service>) -> Router {
-    let log = TraceLayer::new_for_http()
-        .make_span_with(telemetry::span)
-        .on_failure(())
-        .on_response(|response: &Response, time: Duration, _: &tracing::Span| {
-            tracing::info!(status = response.status().as_u16(), ?time)
+    fn reload(&self) {
+        let outcome = Bot::start(self.bot_settings.clone()).map(|new| {
+            std::mem::replace(
+                &mut *self.bot.lock().unwrap_or_else(PoisonError::into_inner),
+                new.into(),
+            )
         });
-    Router::new()
-        .route("/reply", post(reply::reply))
-        .route("/info", get(info))
-        .route("/metrics", get(metrics))
-        .route_layer(middleware::from_fn_with_state(service.clone(), authorise))
-        .route("/health", get(health))
-        .fallback(async || ApiError::NotFound)
-        .method_not_allowed_fallback(async || ApiError::WrongMethod)
-        .layer(DefaultBodyLimit::max(BODY_LIMIT))
-        .layer(log)
-        .layer(PropagateRequestIdLayer::x_request_id())
-        .layer(SetRequestIdLayer::x_request_id(MakeRequestUuid))
-        .with_state(service)
-}
-
-async fn authorise(
-    State(service): State<Arc<Service>>,
-    request: Request,
-    next: Next,
-) -> Result<Response, ApiError> {
-    if let Some(key) = &service.api_key {
-        let value = request
-            .headers()
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.to_str().ok());
-        let given = value
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        if !given.is_some_and(|(_, given)| given.as_bytes().ct_eq(key.as_bytes()).into()) {
-            return Err(ApiError::Unauthorised);
+        match &outcome {
+            Ok(_) => tracing::info!("reloaded the model and the indexes"),
+            Err(error) => tracing::error!("still serving the old model and indexes: {error:#}"),
         }
+        let result = if outcome.is_ok() { "done" } else { "failed" };
+        metrics::counter!("malbeot_reloads_total", "result" => result).increment(1);
     }
-    Ok(next.run(request).await)
 }
 
-async fn health(State(service): State<Arc<Service>>) -> Result<Json<Value>, ApiError> {
-    service
-        .bot
-        .is_running()
-        .then(|| Json(json!({"status": "ready"})))
-        .ok_or(ApiError::Stopped)
+/// Serves until SIGINT or SIGTERM, then finishes the requests that it has accepted.
+pub fn serve(settings: Settings, bot_settings: bot::Settings) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(async {
+        let address = settings.address()?;
+        let listen =
+            || connections::listen(address).with_context(|| format!("cannot listen on {address}"));
+        // A port in use is reported before the models load, but nobody is let in until they have.
+        drop(listen()?);
+        let hang_up = signal(SignalKind::hangup())?;
+        let service = Arc::new(Service {
+            conversations: Conversations::new(&settings)?,
+            metrics: telemetry::install()?,
+            bot: Mutex::new(Bot::start(bot_settings.clone())?.into()),
+            places: Semaphore::new(settings.max_requests.into()).into(),
+            settings,
+            bot_settings,
+        });
+        let (mut interrupt, mut terminate) = (
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        );
+        let stop = async {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            tracing::info!("stopping, once the accepted requests are answered");
+        };
+        tokio::spawn(keep_up(service.clone(), hang_up));
+        let listener = listen()?;
+        tracing::info!(
+            "listening on http://{} with {}",
+            listener.local_addr()?,
+            service.bot().info.engine
+        );
+        connections::serve(listener, routes::all(service), stop).await;
+        Ok(())
+    })
 }
 
-async fn info(State(service): State<Arc<Service>>) -> Json<Value> {
-    let mut info = json!(service.bot.info);
-    info["version"] = env!("CARGO_PKG_VERSION").into();
-    info["explain"] = service.explain.into();
-    Json(info)
-}
-
-async fn metrics(State(service): State<Arc<Service>>) -> String {
-    let (accepted, running) = (
-        PLACES - service.places.available_permits(),
-        service.bot.running_requests(),
-    );
-    metrics::gauge!("malbeot_running_requests").set(running as f64);
-    metrics::gauge!("malbeot_queue_depth").set(accepted.saturating_sub(running) as f64);
-    service.metrics.render()
+/// Reloads on SIGHUP. Between times it tidies histograms and conversations, which must not wait for traffic.
+async fn keep_up(service: Arc<Service>, mut hang_up: Signal) {
+    loop {
+        if tokio::time::timeout(Duration::from_secs(10), hang_up.recv())
+            .await
+            .is_ok()
+        {
+            let service = service.clone();
+            _ = tokio::task::spawn_blocking(move || service.reload()).await;
+        }
+        service.metrics.run_upkeep();
+        service.conversations.tidy();
+    }
 }

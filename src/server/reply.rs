@@ -1,42 +1,58 @@
 //! `POST /reply`.
 
-use super::{BODY_LIMIT, Service, error::ApiError, telemetry};
+use super::{
+    Service,
+    body::{self, Body},
+    conversations::Key,
+    error::{ApiError, ErrorBody},
+};
 use crate::{
-    bot::{Guide, Options, Reply, Request},
+    bot::{Event, Guide, Options, Reply, Request, Source},
     dialogue::{History, Role, normalise},
+    engine::Finish,
+    retrieval::Kind,
 };
 use axum::{
     Json,
-    body::Bytes,
-    extract::{State, rejection::BytesRejection},
-    http::StatusCode,
+    extract::State,
+    response::{IntoResponse, Response, sse},
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use std::{sync::Arc, time::Duration};
+use utoipa::ToSchema;
 
-const MAX_MESSAGES: usize = 1000;
-/// Of one turn or a reference.
-const MAX_CHARS: usize = 10_000;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with a history")]
-struct Body {
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    /// Strings that alternate and end with the user's, or objects.
+    #[schema(min_items = 1, max_items = 1000, example = json!(["오늘 점심 뭐 먹었어?"]))]
     history: Vec<Message>,
+    /// A random id, under which the server keeps the history.
+    #[schema(min_length = 16, max_length = 128)]
+    conversation: Option<String>,
+    stream: Option<bool>,
     style: Option<String>,
     reference: Option<Wanted>,
+    #[schema(minimum = 1)]
     max_tokens: Option<usize>,
     min_tokens: Option<usize>,
+    #[schema(minimum = 1, maximum = 16)]
     beams: Option<usize>,
+    #[schema(minimum = 0, maximum = 5)]
     temperature: Option<f32>,
+    #[schema(exclusive_minimum = 0, maximum = 1)]
     top_p: Option<f32>,
+    #[schema(maximum = 1000000)]
     top_k: Option<usize>,
     seed: Option<u64>,
+    #[schema(minimum = 0.1, maximum = 10)]
     repetition_penalty: Option<f32>,
+    #[schema(maximum = 64)]
     no_repeat_ngram: Option<usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(
     untagged,
     deny_unknown_fields,
@@ -44,159 +60,169 @@ struct Body {
 )]
 enum Message {
     Text(String),
-    Spoken { role: Role, content: String },
+    Spoken {
+        #[schema(value_type = String, pattern = "^(user|agent|assistant)$")]
+        role: Role,
+        content: String,
+    },
 }
 
-#[derive(Deserialize)]
+/// `false` for none; with `--explain`, the text of one.
+#[derive(Deserialize, ToSchema)]
 #[serde(untagged, expecting = "expected true, false or a string")]
 enum Wanted {
     Retrieved(bool),
     Given(String),
 }
 
-fn parse(bytes: &[u8]) -> Result<Body, ApiError> {
-    // Syntax first, so that a broken body is not reported as a wrong field.
-    let json: Value =
-        serde_json::from_slice(bytes).map_err(|error| ApiError::BrokenJson(error.to_string()))?;
-    if !json.is_object() {
-        return Err(ApiError::Invalid(
-            "the body must be an object with a history".into(),
-        ));
-    }
-    serde_path_to_error::deserialize(json).map_err(|error| ApiError::Invalid(error.to_string()))
-}
-
-fn within_limit(field: &str, text: &str) -> Result<(), ApiError> {
-    match text.chars().nth(MAX_CHARS) {
-        Some(_) => Err(ApiError::TooLarge(format!(
-            "{field}: a turn may have at most {MAX_CHARS} characters"
-        ))),
-        None => Ok(()),
-    }
-}
-
 fn history(messages: Vec<Message>) -> Result<History, ApiError> {
-    if messages.len() > MAX_MESSAGES {
-        return Err(ApiError::TooLarge(format!(
-            "history: may have at most {MAX_MESSAGES} messages"
-        )));
-    }
-    let (mut texts, mut spoken) = (Vec::new(), Vec::new());
+    let (count, mut texts, mut spoken) = (messages.len(), Vec::new(), Vec::new());
     for message in messages {
         match message {
             Message::Text(text) => texts.push(text),
             Message::Spoken { role, content } => spoken.push((role, content)),
         }
     }
-    let history = match (texts.is_empty(), spoken.is_empty()) {
-        (true, _) => History::new(spoken),
-        (_, true) => History::alternating(&texts),
-        _ => {
-            return Err(ApiError::Invalid(
-                "history: must hold only strings or only objects".into(),
-            ));
-        }
-    };
-    let history = history.map_err(|error| ApiError::Invalid(format!("history: {error}")))?;
-    history
-        .turns()
-        .iter()
-        .try_for_each(|turn| within_limit("history", &turn.text))?;
-    Ok(history)
+    match (texts.is_empty(), spoken.is_empty()) {
+        (true, _) => body::history("history", count, || History::new(spoken)),
+        (_, true) => body::history("history", count, || History::alternating(&texts)),
+        _ => Err(ApiError::Invalid(
+            "history: must hold only strings or only objects".into(),
+        )),
+    }
 }
 
-impl Body {
+impl Question {
+    fn key(&self) -> Result<Option<Key>, ApiError> {
+        match self.conversation.as_deref() {
+            Some(id) if !(16..=128).contains(&id.chars().count()) => Err(ApiError::Invalid(
+                "conversation: must be a random id of 16 to 128 characters".into(),
+            )),
+            id => Ok(id.map(Key::of_caller)),
+        }
+    }
+
     fn into_request(self, explain: bool) -> Result<Request, ApiError> {
         let guide = match self.reference {
             None | Some(Wanted::Retrieved(true)) => Guide::Retrieve,
             Some(Wanted::Retrieved(false)) => Guide::NoReference,
             Some(Wanted::Given(_)) if !explain => return Err(ApiError::NeedsExplain("reference")),
             Some(Wanted::Given(text)) => {
-                within_limit("reference", &text)?;
+                body::within_limit("reference", &text)?;
                 Some(normalise(&text))
                     .filter(|text| !text.is_empty())
                     .map_or(Guide::NoReference, Guide::Reference)
             }
         };
-        let Self {
-            max_tokens,
-            min_tokens,
-            beams,
-            temperature,
-            top_p,
-            top_k,
-            seed,
-            repetition_penalty,
-            no_repeat_ngram,
-            ..
-        } = self;
-        let options = Options {
-            max_tokens,
-            min_tokens,
-            beams,
-            temperature,
-            top_p,
-            top_k,
-            seed,
-            repetition_penalty,
-            no_repeat_ngram,
-        };
         Ok(Request {
             history: history(self.history)?,
             style: self.style.as_deref().map(normalise),
             guide,
-            options,
+            stream: self.stream == Some(true),
+            options: Options {
+                max_tokens: self.max_tokens,
+                min_tokens: self.min_tokens,
+                beams: self.beams,
+                temperature: self.temperature,
+                top_p: self.top_p,
+                top_k: self.top_k,
+                seed: self.seed,
+                repetition_penalty: self.repetition_penalty,
+                no_repeat_ngram: self.no_repeat_ngram,
+            },
         })
     }
 }
 
-fn rounded(value: f64, decimals: i32) -> f64 {
-    (value * 10f64.powi(decimals)).round() / 10f64.powi(decimals)
+#[derive(Serialize, ToSchema)]
+pub struct Answer {
+    reply: String,
+    source: Source,
+    reference: Option<Reference>,
+    finish_reason: Finish,
+    usage: Usage,
+    timings_ms: Timings,
+    /// Only with `--explain`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt: Option<String>,
 }
 
-fn response(reply: Reply, explain: bool) -> Value {
-    let reference = reply.reference.map(|reference| {
-        let mut shown = json!({});
-        if explain || !reference.private {
-            shown["text"] = reference.text.into();
+#[derive(Serialize, ToSchema)]
+struct Reference {
+    /// Of private chat, only with `--explain`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
+    score: Option<f64>,
+    /// The turns that it followed; only with `--explain`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dialogue: Option<Vec<String>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Usage {
+    prompt_tokens: usize,
+    reply_tokens: usize,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Timings {
+    retrieve: f64,
+    queue: f64,
+    generate: f64,
+}
+
+impl Answer {
+    fn new(reply: Reply, explain: bool) -> Self {
+        let ms = |time: Duration| (time.as_secs_f64() * 1e5).round() / 1e2;
+        Self {
+            reply: reply.text,
+            source: reply.source,
+            reference: reply.reference.map(|reference| Reference {
+                text: (explain || reference.kind != Kind::Private).then_some(reference.text),
+                score: reference
+                    .score
+                    .map(|score| (f64::from(score) * 1e3).round() / 1e3),
+                dialogue: explain.then_some(reference.context),
+            }),
+            finish_reason: reply.finish,
+            usage: Usage {
+                prompt_tokens: reply.prompt_tokens,
+                reply_tokens: reply.reply_tokens,
+            },
+            timings_ms: Timings {
+                retrieve: ms(reply.retrieving),
+                queue: ms(reply.queueing),
+                generate: ms(reply.generating),
+            },
+            prompt: reply.prompt.filter(|_| explain),
         }
-        shown["score"] = reference.score.map(|score| rounded(score.into(), 3)).into();
-        if explain {
-            shown["dialogue"] = reference.context.into();
-        }
-        shown
-    });
-    let ms = |time: Duration| rounded(time.as_secs_f64() * 1e3, 2);
-    let mut body = json!({
-        "reply": reply.text,
-        "source": reply.source,
-        "reference": reference,
-        "finish_reason": reply.finish,
-        "usage": {"prompt_tokens": reply.prompt_tokens, "reply_tokens": reply.reply_tokens},
-        "timings_ms": {"retrieve": ms(reply.retrieving), "queue": ms(reply.queueing), "generate": ms(reply.generating)},
-    });
-    if explain {
-        body["prompt"] = reply.prompt.into();
     }
-    body
 }
 
-pub async fn reply(
-    State(service): State<Arc<Service>>,
-    body: Result<Bytes, BytesRejection>,
-) -> Result<Json<Value>, ApiError> {
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            ApiError::TooLarge(format!("the body may have at most {BODY_LIMIT} bytes"))
-        }
-        _ => ApiError::BrokenJson("it was cut short".into()),
-    })?;
-    let _place = service
-        .places
-        .try_acquire()
-        .map_err(|_| ApiError::Overloaded)?;
-    let request = parse(&body)?.into_request(service.explain)?;
-    let reply = service.bot.reply(request).await?;
-    telemetry::record(&reply);
-    Ok(Json(response(reply, service.explain)))
+/// Answers a dialogue.
+///
+/// With `stream`, `delta` events hold the reply's pieces, and a `done` or `error` event the usual body.
+#[utoipa::path(post, path = "/reply", request_body = Question, responses(
+    (status = 200, content((Answer = "application/json"), ("text/event-stream"))),
+    (status = "default", body = ErrorBody),
+))]
+pub async fn reply(State(service): State<Arc<Service>>, body: Body) -> Result<Response, ApiError> {
+    let (mut admitted, question) = (service.admit()?, body.parse::<Question>()?);
+    let (key, explain) = (question.key()?, service.settings.explain);
+    let mut request = question.into_request(explain)?;
+    if let Some(key) = key {
+        admitted.recall(key, &mut request).await?;
+    }
+    let (stream, exchange) = (request.stream, admitted.ask(request)?);
+    if !stream {
+        return Ok(Json(Answer::new(exchange.reply().await?, explain)).into_response());
+    }
+    Ok(exchange.stream(move |event| {
+        let (name, data) = match event {
+            Ok(Event::Piece(piece)) => ("delta", json!({"delta": piece})),
+            Ok(Event::Done(reply)) => ("done", json!(Answer::new(*reply, explain))),
+            Err(error) => ("error", json!(error.body())),
+        };
+        vec![sse::Event::default().event(name).data(data.to_string())]
+    }))
 }

@@ -2,9 +2,14 @@
 
 use crate::bot::{Reply, Source};
 use anyhow::Result;
-use axum::{extract::MatchedPath, http::Request};
+use axum::{
+    extract::MatchedPath,
+    http::{Request, StatusCode},
+    response::Response,
+};
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, histogram};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
+use std::time::Duration;
 use tracing::Span;
 
 pub fn install() -> Result<PrometheusHandle> {
@@ -41,8 +46,16 @@ pub fn install() -> Result<PrometheusHandle> {
         "malbeot_errors_total",
         "Refused and failed requests, by error code"
     );
+    describe_counter!("malbeot_reloads_total", "Reloads after SIGHUP, by result");
+    describe_counter!(
+        "malbeot_conversation_failures_total",
+        "Failures to read or write a kept conversation"
+    );
     // A rate needs its series to exist before the first event.
     counter!("malbeot_errors_total", "code" => "internal").increment(0);
+    for source in ["generated", "faq", "fallback"] {
+        counter!("malbeot_replies_total", "source" => source).increment(0);
+    }
     for result in ["hit", "miss"] {
         counter!("malbeot_references_total", "result" => result).increment(0);
     }
@@ -65,6 +78,7 @@ pub fn record(reply: &Reply) {
     }
     let source = match reply.source {
         Source::Generated => "generated",
+        Source::Faq => "faq",
         Source::Fallback => "fallback",
     };
     counter!("malbeot_replies_total", "source" => source).increment(1);
@@ -82,4 +96,15 @@ pub fn span<B>(request: &Request<B>) -> Span {
         .and_then(|id| id.to_str().ok())
         .unwrap_or_default();
     tracing::info_span!("request", id = &id[..id.len().min(64)], route)
+}
+
+/// Refusals under overload are only counted: a line for each would add to the load.
+pub fn log(response: &Response, time: Duration, _: &Span) {
+    if response.status() != StatusCode::TOO_MANY_REQUESTS {
+        tracing::info!(
+            status = response.status().as_u16(),
+            ms = time.as_micros() as f64 / 1e3,
+            "answered"
+        );
+    }
 }

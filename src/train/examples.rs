@@ -72,14 +72,13 @@ pub fn retrieve(examples: &mut [Example], index: &Index, embedder: &dyn Embedder
     let bar = progress::count("retrieving", examples.len());
     for examples in examples.chunks_mut(512) {
         let query = |&Example { pair, dialogue, .. }| Query {
-            history: pair.history,
-            style: pair.style,
             except: Some(dialogue),
+            ..Query::new(pair.history, pair.style)
         };
         let found = index.search(&examples.iter().map(query).collect::<Vec<_>>(), embedder)?;
         for (example, found) in examples.iter_mut().zip(found) {
             example.retrieved = found
-                .filter(|found| found.score >= index.settings.method.min_score())
+                .filter(|found| found.score >= index.settings.min_score())
                 .map(|found| found.reply);
             bar.inc(1);
         }

@@ -61,7 +61,6 @@ impl Course<'_> {
             .map_or(student.base.config.dropout(), everywhere);
         let mut validation = batcher.epoch(self.held_out, 0)?;
         validation.truncate(VALIDATION_BATCHES);
-        kernels::keep_freed_memory();
 
         let first = progress.losses.len();
         let bar = progress::count("training", steps).with_position(first as u64);

@@ -108,7 +108,7 @@ impl<'a> Run<'a> {
                 .examples
                 .history_turns
                 .map_or(student.base.history_turns(), usize::from),
-            private: true,
+            kind: retrieval::Kind::Private,
         };
         // References are found as a server finds them, whatever precision the training has.
         let serving = Runtime {
@@ -203,7 +203,11 @@ impl<'a> Run<'a> {
                 bot: &bot,
                 baseline: None,
                 index: Some((&index, &embedder)),
-                mining_threshold: settings.examples.mining_threshold,
+                mining_threshold: settings
+                    .references
+                    .has(Kind::Mined)
+                    .then_some(settings.examples.mining_threshold),
+                every_method: false,
                 units: &[Unit::Character, Unit::Word],
                 most_replies: MOST_REPLIES_SCORED,
             };

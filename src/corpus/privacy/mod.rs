@@ -13,7 +13,7 @@ use super::{
     conversation::{Conversation, Labels},
     text::clean,
 };
-use crate::dialogue::{Dialogue, MASK, normalise};
+use crate::dialogue::{Dialogue, MASKED, normalise};
 use anyhow::Result;
 use names::Names;
 use std::collections::BTreeSet;
@@ -21,9 +21,8 @@ use std::collections::BTreeSet;
 /// Stands for a name until it is removed or masked. Normalised text never holds it.
 const NAME: char = '\u{fdd0}';
 
-/// A mask as we write it. The brackets tell it from a bullet when our output is read again.
 fn mask() -> String {
-    format!("[{MASK}]")
+    MASKED.into()
 }
 
 /// The last `bytes` or so of `text`. Looking only so far keeps the cost linear.
@@ -56,16 +55,13 @@ impl Masker {
     /// Takes names and tags out of each message, and drops the messages that leaves blank.
     pub fn clean_messages(&self, conversation: &mut Conversation, summary: &mut Summary) {
         let labels = conversation.labels;
-        let names = self.names.as_ref().map(|names| names.among(conversation));
+        let Some(names) = self.names.as_ref().map(|names| names.among(conversation)) else {
+            return;
+        };
         conversation.messages.retain_mut(|message| {
-            let mut text = clean(&message.text, || summary.skip(Skip::DamagedCharacter, 1));
-            if names.is_some() || labels == Labels::Codes {
-                text = marks::replace(text, labels == Labels::Codes, summary);
-            }
-            text = marks::replace_bullets(text);
-            if let Some(names) = &names {
-                text = names.mark(text);
-            }
+            let text = clean(&message.text, || summary.skip(Skip::DamagedCharacter, 1));
+            let text = marks::replace(text, labels == Labels::Codes, summary);
+            let text = names.mark(marks::replace_bullets(text));
             message.text = vocative::resolve(text, summary);
             let blank = message.text.trim().is_empty();
             summary.skip(Skip::BlankMessage, usize::from(blank));

@@ -1,0 +1,174 @@
+//! Searches an index: the graph gives candidates, which are then compared closely.
+
+use super::{
+    entries::{Context, Reply},
+    faq::{self, Faq},
+    index::{Index, Kind},
+    method::{Likeness, Method},
+};
+use crate::{
+    dialogue::Turn,
+    kernels,
+    model::{Embedder, backend::row_ranges},
+};
+use anyhow::Result;
+
+/// So many of the graph's nearest contexts are compared closely.
+const CANDIDATES: usize = 32;
+/// What a reply gains for having the style asked for, and loses for having just been said.
+const STYLE_BONUS: f32 = 0.15;
+const REPEAT_PENALTY: f32 = 0.05;
+
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    /// Not empty.
+    pub history: &'a [Turn],
+    pub style: Option<&'a str>,
+    /// The fingerprint of a dialogue whose replies do not count: in training, the query's own.
+    pub except: Option<u64>,
+    /// Compares with every context, to learn what the graph misses.
+    pub exact: bool,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(history: &'a [Turn], style: Option<&'a str>) -> Self {
+        Self {
+            history,
+            style,
+            except: None,
+            exact: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Match {
+    pub reply: String,
+    /// From 0 to 1.
+    pub score: f32,
+    /// The turns that the reply followed, in order.
+    pub context: Vec<String>,
+}
+
+/// How a context compares with a query: what orders it among others, and its score.
+pub(super) struct Verdict {
+    pub rank: f32,
+    pub score: f32,
+}
+
+impl Index {
+    /// What is compared with a context's turns, the last first.
+    fn texts<'a>(&self, query: &Query<'a>) -> Vec<&'a str> {
+        let turns = query.history.iter().rev().map(|turn| &*turn.text);
+        match self.settings.kind {
+            Kind::Faq => turns.take(1).cycle().take(faq::PARTS).collect(),
+            _ => turns.take(self.graph.turns.window).collect(),
+        }
+    }
+
+    /// The texts' vectors, one after another, as `turns.bin` stores them.
+    pub fn records(&self, texts: &[&str], embedder: &dyn Embedder) -> Result<Vec<u8>> {
+        self.space.records(texts, embedder)
+    }
+
+    /// The best match for each query, however weak.
+    pub fn search(&self, queries: &[Query], embedder: &dyn Embedder) -> Result<Vec<Option<Match>>> {
+        let texts: Vec<_> = queries.iter().map(|query| self.texts(query)).collect();
+        let records = self.records(&texts.concat(), embedder)?;
+        let ranges = row_ranges(
+            texts
+                .iter()
+                .map(|texts| texts.len() * self.graph.turns.record_len),
+        );
+        let work: Vec<_> = queries.iter().zip(texts).zip(ranges).collect();
+        Ok(kernels::map(&work, |((query, texts), range)| {
+            self.best(query, texts, &records[range.clone()])
+        }))
+    }
+
+    fn best(&self, query: &Query, texts: &[&str], records: &[u8]) -> Option<Match> {
+        let (count, shown, judge): (_, _, Box<dyn Fn(&Context) -> Verdict>) =
+            match self.settings.kind {
+                Kind::Faq => {
+                    let faq = self.faq.get_or_init(|| Faq::new(self));
+                    (
+                        faq::CANDIDATES,
+                        1,
+                        Box::new(faq.judge(self, texts[0], records)),
+                    )
+                }
+                _ => (CANDIDATES, usize::MAX, Box::new(self.judge(texts, records))),
+            };
+        let nearest = match query.exact {
+            true => self.graph.exactly_nearest(records, 8 * count),
+            false => self.graph.nearest(records, count),
+        };
+        let candidates = nearest.into_iter().filter_map(|number| {
+            let context = &self.entries.contexts[number];
+            let ((reply, bonus), verdict) = (self.choose(&context.replies, query)?, judge(context));
+            // No preference trades a usable match for one too weak, or an FAQ's answer for another.
+            let counts =
+                verdict.score >= self.settings.min_score() && self.settings.kind != Kind::Faq;
+            Some((
+                verdict.rank + if counts { bonus } else { bonus.min(0.0) },
+                verdict.score,
+                context,
+                reply,
+            ))
+        });
+        let (_, score, context, reply) = candidates.min_by(|a, b| b.0.total_cmp(&a.0))?;
+        let turns = context.turns.iter().take(shown).rev();
+        Some(Match {
+            reply: reply.text.to_string(),
+            score,
+            context: turns
+                .map(|&turn| self.entries.turns[turn as usize].to_string())
+                .collect(),
+        })
+    }
+
+    /// Compares contexts with a history, by their exact n-grams where the graph has only sketches.
+    fn judge(&self, texts: &[&str], records: &[u8]) -> impl Fn(&Context) -> Verdict {
+        let (turns, method) = (&self.graph.turns, self.settings.method);
+        let asked: Vec<_> = records
+            .chunks(turns.record_len)
+            .zip(texts.iter().map(|text| self.space.ngrams(text)))
+            .collect();
+        move |context| {
+            let cosine = |((record, ngrams), &turn): (&(&[u8], _), &u32)| {
+                let theirs = self.space.ngrams(&self.entries.turns[turn as usize]);
+                self.space
+                    .cosine([record, turns.record(turn)], [ngrams, &theirs])
+            };
+            let cosines: Vec<f32> = asked.iter().zip(&context.turns).map(cosine).collect();
+            let likeness = |back| {
+                Likeness::of(asked.get(back), context.turns.get(back), |_, _| {
+                    cosines[back]
+                })
+            };
+            Verdict {
+                rank: method.rank((0..turns.window).map(likeness)),
+                score: method.score(&cosines),
+            }
+        }
+    }
+
+    /// The reply of a context that suits the query best, and what it adds to the context's rank.
+    fn choose<'a>(&self, replies: &'a [Reply], query: &Query) -> Option<(&'a Reply, f32)> {
+        let chatting = self.settings.method == Method::Tuned && self.settings.kind != Kind::Faq;
+        let just_said = query.history.iter().rev().nth(1).filter(|_| chatting);
+        let bonus = |reply: &Reply| {
+            let styled = query.style.is_some() && query.style == reply.style.as_deref();
+            let repeated = just_said.is_some_and(|turn| *turn.text == *reply.text);
+            STYLE_BONUS * f32::from(styled) - REPEAT_PENALTY * f32::from(repeated)
+        };
+        let own = |reply: &Reply| {
+            reply.count == 1
+                && query.except == Some(self.entries.dialogues[reply.dialogue as usize])
+        };
+        let others = replies.iter().filter(|reply| !own(reply));
+        others
+            .map(|reply| (reply, bonus(reply)))
+            .min_by(|a, b| b.1.total_cmp(&a.1))
+    }
+}
