@@ -16,3 +16,4 @@ trap 'rm -rf "$work"' EXIT
     --embedder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 \
     --references random=55,true=20,none=25 --holdout 0 --half \
     --batch-size 32 --learning-rate 1e-3 --dropout 0 --steps "${STEPS:-4000}" "$@"
+sed -i 's/"copy_bias": 0.0/"copy_bias": 16.0/' "$out/malbeot.json"
