@@ -13,7 +13,7 @@ use malbeot::{
         torch::{Dropout, floats},
     },
     retrieval::{CachedEmbedder, Index, Query},
-    train::{Student, examples::Encoded},
+    train::{Base, Student, examples::Encoded},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -41,6 +41,8 @@ enum Question {
         reference: Option<String>,
         reply: String,
     },
+    /// Each text's tokens, and those decoded again.
+    Texts { texts: Vec<String> },
     /// Writes each position's logits to `out` as f32.
     Logits {
         examples: Vec<Example>,
@@ -125,6 +127,14 @@ impl Probe {
                 let reply = tokenizer.encode_reply(&reply)?;
                 json!({"prompt": tokenizer.encode_prompt(prompt, 512)?.ids, "text": tokenizer.decode(&reply)?, "reply": reply})
             }
+            Question::Texts { texts } => {
+                let (tokenizer, mut answers) = (model()?.tokenizer()?, Vec::new());
+                for text in &texts {
+                    let ids = tokenizer.encode_reply(text)?;
+                    answers.push(json!([ids, tokenizer.decode(&ids)?]));
+                }
+                answers.into()
+            }
             Question::Logits { examples, out } => {
                 let (generator, mut logits) = (generator()?, Vec::new());
                 for example in &examples {
@@ -172,7 +182,7 @@ impl Probe {
                 json!(replies)
             }
             Question::Gradients { examples } => {
-                let student = Student::new(model()?, &self.runtime)?;
+                let student = Student::new(Base::new(model()?)?, &self.runtime)?;
                 let batch: Vec<_> = examples
                     .into_iter()
                     .map(|(prompt, reply)| Encoded { prompt, reply })

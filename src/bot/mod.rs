@@ -174,8 +174,11 @@ impl Bot {
             .name("engine".into())
             .spawn(move || match worker::Worker::load(settings) {
                 Ok(worker) => {
+                    // Loading has freed far more than serving will ask for again.
+                    mimalloc::collect(true);
                     _ = loaded.send(Ok(worker.info.clone()));
                     worker.run(&inbox, &counter);
+                    mimalloc::collect(true);
                 }
                 Err(error) => _ = loaded.send(Err(error)),
             })?;

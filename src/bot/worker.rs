@@ -65,7 +65,7 @@ impl Worker {
             threads: kernels::threads(),
             history_turns: model.history_turns(),
             styles: all_styles.into_iter().map(String::from).collect(),
-            max_prompt_tokens: model.config.max_position_embeddings,
+            max_prompt_tokens: model.config.max_tokens(),
             decoding: model.decoding,
             indexes: retrievers
                 .iter()
@@ -142,7 +142,7 @@ impl Worker {
                     text: text.clone(),
                     score: None,
                     context: Vec::new(),
-                    kind: Kind::Public,
+                    kind: Kind::Private,
                 }),
                 (Guide::NoReference, _) => None,
             };

@@ -5,8 +5,8 @@ use crate::{
     bot::{self, Bot, IndexChoice, Retriever},
     corpus::split::{Split, SplitOptions},
     dialogue::Dialogue,
-    eval::{Morphemes, Trial, Unit},
-    model::{ModelFolder, Trained},
+    eval::{Trial, Unit},
+    model::{ModelFolder, Morphemes, Trained},
     retrieval::{self, CachedEmbedder, Index, Kind, MINING_THRESHOLD, starter},
     train::fraction,
 };
@@ -73,9 +73,14 @@ impl Args {
             dialogues.len()
         );
 
-        let index = retriever.as_ref().map_or(IndexChoice::None, |retriever| {
-            IndexChoice::Built(retriever.index.clone())
-        });
+        // For a model that takes no reference, the index only gives rows to compare with.
+        let guided = !model.takes_no_reference();
+        let index = retriever
+            .as_ref()
+            .filter(|_| guided)
+            .map_or(IndexChoice::None, |retriever| {
+                IndexChoice::Built(retriever.index.clone())
+            });
         let bot = Bot::start(bot::Settings {
             index,
             ..self.model.settings()
@@ -102,10 +107,14 @@ impl Args {
             index: retriever
                 .as_ref()
                 .map(|retriever| (&*retriever.index, &*retriever.embedder as _)),
-            mining_threshold: (!self.served_only).then_some(self.mining_threshold),
-            every_method: !self.served_only,
+            mining_threshold: (guided && !self.served_only).then_some(self.mining_threshold),
+            every_method: guided && !self.served_only,
             units: &units,
             most_replies: self.max_replies,
+            other_truths: &dialogues
+                .iter()
+                .filter(|_| self.split.by_pair())
+                .collect::<Vec<_>>(),
         };
         let evaluation = trial.run(&held_out)?;
         let text = if self.json {

@@ -2,6 +2,7 @@
 
 use crate::dialogue::Dialogue;
 use std::collections::HashSet;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// With fewer dialogues, a held-out tenth says too little to be worth losing.
 const FEWEST: usize = 50;
@@ -12,9 +13,22 @@ pub struct SplitOptions {
     /// Share of dialogues held out [default: 0.1, at most 2,000 dialogues, and none of fewer than 50]
     #[arg(long, value_parser = share)]
     pub holdout: Option<f64>,
+    /// What is kept whole on one side
+    #[arg(long, value_enum, default_value_t)]
+    pub split: Unit,
     /// Seeds the split and every other random choice
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    /// A dialogue; and all the pairs that have one input
+    #[default]
+    Input,
+    /// A dialogue or a pair, 80 to 20 as in the second paper, so an input may be on both sides
+    Pair,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -30,15 +44,20 @@ pub struct Split<'a> {
 }
 
 impl SplitOptions {
+    pub fn by_pair(&self) -> bool {
+        self.split == Unit::Pair
+    }
+
     /// Copies of a dialogue stay on one side, and the order of the corpus does not matter.
     pub fn split<'a>(&self, dialogues: &'a [Dialogue]) -> Split<'a> {
-        let lot = |dialogue: &Dialogue| {
-            xxhash_rust::xxh3::xxh3_64_with_seed(&dialogue.fingerprint().to_le_bytes(), self.seed)
+        let lot = |dialogue: &Dialogue| match &dialogue.turns[..] {
+            [input, _] if !self.by_pair() => xxh3_64_with_seed(input.text.as_bytes(), self.seed),
+            _ => xxh3_64_with_seed(&dialogue.fingerprint().to_le_bytes(), self.seed),
         };
         let mut lots: Vec<u64> = dialogues.iter().map(lot).collect();
         lots.sort_unstable();
         lots.dedup();
-        let count = match self.holdout {
+        let count = match self.holdout.or(self.by_pair().then_some(0.2)) {
             Some(share) => {
                 ((lots.len() as f64 * share).ceil() as usize).min(lots.len().saturating_sub(1))
             }
@@ -69,6 +88,7 @@ mod tests {
         let split = |seed| {
             SplitOptions {
                 holdout: None,
+                split: Unit::Input,
                 seed,
             }
             .split(&corpus)
@@ -81,5 +101,31 @@ mod tests {
                 .all(|dialogue| !split(1).training.contains(dialogue))
         );
         assert_ne!(split(1).held_out, split(2).held_out);
+    }
+
+    #[test]
+    fn an_input_stays_on_one_side_unless_the_split_is_by_pair() {
+        let pair = |n: usize| Dialogue {
+            id: None,
+            style: None,
+            turns: turns([
+                (Role::User, (n % 60).to_string()),
+                (Role::Agent, n.to_string()),
+            ]),
+        };
+        let corpus: Vec<_> = (0..300).map(pair).collect();
+        for (split, held_out, shared) in [(Unit::Input, 30, false), (Unit::Pair, 60, true)] {
+            let sides = SplitOptions {
+                holdout: None,
+                split,
+                seed: 0,
+            }
+            .split(&corpus);
+            let on_both = sides
+                .held_out
+                .iter()
+                .any(|a| sides.training.iter().any(|b| a.turns[0] == b.turns[0]));
+            assert_eq!((sides.held_out.len(), on_both), (held_out, shared));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What a reply may not say next. The rules are transformers', in its order, and one of ours.
+//! What a reply may not say next. The rules are transformers', in its order, and two of ours.
 
 use crate::model::{Decoding, SpecialTokens};
 
@@ -30,6 +30,12 @@ impl Constraints<'_> {
                     decoding.repetition_penalty.recip()
                 };
             }
+        }
+        if let Some(rest) = reference
+            .strip_prefix(&tokens[special.opening.len()..])
+            .filter(|_| !reference.is_empty())
+        {
+            scores[*rest.first().unwrap_or(&special.ends[0]) as usize] += decoding.copy_bias;
         }
         let mut ban = |token: u32| scores[token as usize] = NEVER;
         continuations(tokens, tokens, decoding.no_repeat_ngram).for_each(&mut ban);

@@ -71,9 +71,9 @@ pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 impl<T> Engine<T> {
     pub fn new(generator: Box<dyn Generator>, special: SpecialTokens, drafting: bool) -> Self {
         Self {
+            drafting: drafting && generator.can_forget(),
             generator,
             special,
-            drafting,
             waiting: Scheduler::default(),
             running: Vec::new(),
         }

@@ -1,7 +1,7 @@
 //! Scores a model on held-out dialogues: as it is served, and under the paper's protocol.
 
 pub mod metrics;
-mod morphemes;
+
 mod retrieval;
 mod table;
 
@@ -13,7 +13,7 @@ use crate::{
     retrieval::{Index, Miner},
 };
 use anyhow::{Result, ensure};
-pub use morphemes::Morphemes;
+
 use serde::Serialize;
 use std::{collections::HashMap, fmt};
 use table::{Answers, Truth};
@@ -34,6 +34,8 @@ pub struct Trial<'a> {
     pub units: &'a [Unit<'a>],
     /// Whole dialogues are scored until there are so many replies.
     pub most_replies: usize,
+    /// Dialogues whose replies to a held-out history are BLEU references too.
+    pub other_truths: &'a [&'a Dialogue],
 }
 
 /// Tables of the same rows, one for each unit.
@@ -139,14 +141,17 @@ fn generated(
 }
 
 impl Trial<'_> {
+    fn window(&self) -> usize {
+        self.index
+            .map_or(0, |(index, _)| index.settings.history_turns)
+            .max(self.bot.info.history_turns)
+    }
+
     pub fn run(&self, held_out: &[&Dialogue]) -> Result<Evaluation> {
         let (mut cases, mut dialogues) = (Vec::new(), held_out.to_vec());
         // A fingerprint is as good as a lot, so the first ones are a fair sample.
         dialogues.sort_by_cached_key(|dialogue| dialogue.fingerprint());
-        let window = self
-            .index
-            .map_or(0, |(index, _)| index.settings.history_turns)
-            .max(self.bot.info.history_turns);
+        let window = self.window();
         for (dialogue, turns) in dialogues.iter().enumerate() {
             if cases.len() < self.most_replies {
                 cases.extend(turns.pairs(window).map(|pair| Case { pair, dialogue }));
@@ -180,10 +185,10 @@ impl Trial<'_> {
                     copied: None,
                 },
             );
-            answers.push(retrieval::bare(
-                "bare retrieved reference",
-                &retrieval::search(index, embedder, &cases, false)?,
-            ));
+            let found = retrieval::search(index, embedder, &cases, false)?;
+            answers.insert(1, retrieval::bare("bare retrieved reference", &found));
+        }
+        if !self.bot.info.indexes.is_empty() {
             answers.push(generated(self.bot, "served", &cases, |_| Guide::Retrieve)?);
         }
         Ok(Evaluation {
@@ -243,10 +248,17 @@ impl Trial<'_> {
                 dialogue,
             });
         let truths: Vec<_> = truths.collect();
+        let others = self
+            .other_truths
+            .iter()
+            .flat_map(|dialogue| dialogue.pairs(self.window()));
+        let others: Vec<_> = others
+            .filter_map(|pair| Some((*histories.get(&(pair.history, pair.style))?, pair.reply)))
+            .collect();
         let tables = self
             .units
             .iter()
-            .map(|&unit| Table::new(unit, &truths, answers));
+            .map(|&unit| Table::new(unit, &truths, &others, answers));
         Ok(Section {
             title,
             replies: cases.len(),

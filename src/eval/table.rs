@@ -1,9 +1,7 @@
 //! Rows of replies scored side by side, with bootstrap intervals.
 
-use super::{
-    metrics::{self, BleuCounts, Tokens},
-    morphemes::Morphemes,
-};
+use super::metrics::{self, BleuCounts, Tokens};
+use crate::model::Morphemes;
 use anyhow::Result;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde::Serialize;
@@ -137,15 +135,28 @@ fn interval(mut values: impl Iterator<Item = f64>) -> Score {
 }
 
 impl Table {
-    /// There must be at least one truth, and one way of answering.
-    pub fn new(unit: Unit, truths: &[Truth], answers: &[Answers]) -> Result<Self> {
+    /// There must be at least one truth, and one way of answering. `others` are further replies to
+    /// numbered histories.
+    pub fn new(
+        unit: Unit,
+        truths: &[Truth],
+        others: &[(usize, &str)],
+        answers: &[Answers],
+    ) -> Result<Self> {
         let true_tokens = truths
             .iter()
             .map(|truth| unit.split(truth.text))
             .collect::<Result<Vec<_>>>()?;
+        let others = others
+            .iter()
+            .map(|&(history, text)| Ok((history, unit.split(text)?)))
+            .collect::<Result<Vec<_>>>()?;
         let mut alternatives: HashMap<usize, Vec<&[String]>> = HashMap::new();
-        for (truth, tokens) in truths.iter().zip(&true_tokens) {
-            let known = alternatives.entry(truth.history).or_default();
+        let own = truths.iter().map(|truth| &truth.history).zip(&true_tokens);
+        for (&history, tokens) in
+            own.chain(others.iter().map(|(history, tokens)| (history, tokens)))
+        {
+            let known = alternatives.entry(history).or_default();
             if !known.contains(&&tokens[..]) {
                 known.push(tokens);
             }

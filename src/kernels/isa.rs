@@ -98,8 +98,8 @@ fn detected(level: Level) -> bool {
 /// Declares `fn name(isa, arguments)`, which runs `generic::<V>(arguments)` compiled for that
 /// instruction set. `generic` and all it calls with `V` must be `#[inline(always)]`.
 macro_rules! dispatch {
-    (fn $name:ident($($arg:ident: $ty:ty),* $(,)?) $(-> $out:ty)? = $generic:ident) => {
-        fn $name(isa: super::Isa, $($arg: $ty),*) $(-> $out)? {
+    ($visible:vis fn $name:ident($($arg:ident: $ty:ty),* $(,)?) $(-> $out:ty)? = $generic:ident) => {
+        $visible fn $name(isa: super::Isa, $($arg: $ty),*) $(-> $out)? {
             #[cfg(target_arch = "x86_64")]
             {
                 use super::{isa::Level, x86};

@@ -205,7 +205,7 @@ impl Block<'_> {
     }
 }
 
-dispatch!(fn quantise(row: &[f32], paired: bool, bytes: &mut [i8]) -> [f32; 2] = quantise_with);
+dispatch!(pub(super) fn quantise(row: &[f32], paired: bool, bytes: &mut [i8]) -> [f32; 2] = quantise_with);
 
 /// Quantises one output's weights; gives their scale and their sum. With `paired`, neighbours add
 /// up to at most 128 after rounding, so that AVX2's 16-bit sum of two products is exact.

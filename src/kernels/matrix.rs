@@ -20,15 +20,19 @@ pub struct Matrix {
 
 impl Matrix {
     pub fn from_rows(values: &[f32], columns: usize) -> Self {
-        let mut matrix = Self::zeroed(values.len() / columns, columns);
-        let stride = matrix.stride();
-        for (to, from) in matrix.values.chunks_mut(stride).zip(values.chunks(columns)) {
-            to[..columns].copy_from_slice(from);
-        }
+        Self::gather(&values.chunks(columns).collect::<Vec<_>>(), columns)
+    }
+
+    pub fn gather(rows: &[&[f32]], columns: usize) -> Self {
+        let mut matrix = Self::zeroed(rows.len(), columns);
+        matrix
+            .rows_mut()
+            .zip(rows)
+            .for_each(|(to, from)| to.copy_from_slice(from));
         matrix
     }
 
-    pub(super) fn zeroed(rows: usize, columns: usize) -> Self {
+    pub fn zeroed(rows: usize, columns: usize) -> Self {
         let values = Buffer::zeroed(rows * columns.next_multiple_of(PANEL));
         Self {
             values,

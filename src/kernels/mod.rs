@@ -9,6 +9,7 @@ mod adamw;
 #[cfg(target_arch = "x86_64")]
 mod amx;
 mod attention;
+mod cells;
 mod lanes;
 mod linear;
 mod matrix;
@@ -21,10 +22,11 @@ mod x86;
 
 pub use adamw::{AdamStep, adamw, sum_of_squares};
 pub use attention::{KeyValues, Query, attend, remember};
+pub use cells::Cell;
 pub use isa::Isa;
 pub use linear::{Activation, PackedLinear};
 pub use matrix::Matrix;
 pub use memory::{exit_now, map_file, prefetch};
 pub use pool::{for_each_mut, map, set_threads, threads};
-pub use rows::{HalfTable, LayerNorm};
+pub use rows::{LayerNorm, Table};
 pub use scan::{dot_i8, exp_in_place, log_sum_exp, mass_above, mix_rows, to_unit_length, top_k};

@@ -2,41 +2,75 @@
 
 use super::{
     Isa, Matrix,
-    lanes::{Lanes, groups, groups_mut},
-    linear::PANEL,
+    lanes::{LANES, Lanes, groups, groups_mut},
+    linear::{self, PANEL},
     matrix::Quantised,
     pool,
 };
 use half::{f16, slice::HalfFloatSliceExt};
 
-/// An embedding table at half precision.
-pub struct HalfTable {
-    values: Vec<f16>,
+/// Beyond this many values, a table would be most of a server's memory.
+const LARGE_TABLE: usize = 64 << 20;
+
+pub struct Table {
+    values: Values,
     width: usize,
 }
 
-impl HalfTable {
+enum Values {
+    Half(Vec<f16>),
+    /// With a scale for each row.
+    Bytes(Vec<i8>, Vec<f32>),
+}
+
+impl Table {
+    /// At half precision, or in bytes if it is large.
     pub fn new(values: &[f32], width: usize) -> Self {
-        const CHUNK: usize = 1 << 18;
-        let mut halves = bytemuck::zeroed_vec::<f16>(values.len());
-        let mut work: Vec<_> = halves.chunks_mut(CHUNK).zip(values.chunks(CHUNK)).collect();
-        pool::for_each_mut(&mut work, |_, (to, from)| to.convert_from_f32_slice(from));
-        Self {
-            values: halves,
-            width,
-        }
+        let values = if values.len() > LARGE_TABLE && width.is_multiple_of(LANES) {
+            Values::bytes(values, width)
+        } else {
+            Values::half(values)
+        };
+        Self { values, width }
     }
 
     /// The rows that `ids` name, times `scale`.
     pub fn look_up(&self, ids: &[u32], scale: f32) -> Matrix {
         let mut out = Matrix::zeroed(ids.len(), self.width);
-        for (row, &id) in out.rows_mut().zip(ids) {
-            self.values[id as usize * self.width..][..self.width].convert_to_f32_slice(row);
+        for (row, id) in out.rows_mut().zip(ids.iter().map(|&id| id as usize)) {
+            match &self.values {
+                Values::Half(halves) => {
+                    halves[id * self.width..][..self.width].convert_to_f32_slice(row)
+                }
+                Values::Bytes(bytes, scales) => row
+                    .iter_mut()
+                    .zip(&bytes[id * self.width..])
+                    .for_each(|(x, &byte)| *x = f32::from(byte) * scales[id]),
+            }
             if scale != 1.0 {
                 row.iter_mut().for_each(|x| *x *= scale);
             }
         }
         out
+    }
+}
+
+impl Values {
+    fn half(values: &[f32]) -> Self {
+        const CHUNK: usize = 1 << 18;
+        let mut halves = bytemuck::zeroed_vec::<f16>(values.len());
+        let mut work: Vec<_> = halves.chunks_mut(CHUNK).zip(values.chunks(CHUNK)).collect();
+        pool::for_each_mut(&mut work, |_, (to, from)| to.convert_from_f32_slice(from));
+        Self::Half(halves)
+    }
+
+    fn bytes(values: &[f32], width: usize) -> Self {
+        let (mut bytes, mut scales) = (vec![0; values.len()], vec![0.0; values.len() / width]);
+        let mut work: Vec<_> = bytes.chunks_mut(width).zip(&mut scales).collect();
+        pool::for_each_mut(&mut work, |at, (to, scale)| {
+            **scale = linear::quantise(Isa::best(), &values[at * width..][..width], false, to)[0];
+        });
+        Self::Bytes(bytes, scales)
     }
 }
 
@@ -127,7 +161,7 @@ mod tests {
         let [w, b] = [&weight, &bias].map(|values| Some(Tensor::from_slice(values)));
         let expected = Vec::<f32>::try_from(sum.layer_norm([37], w, b, 1e-5, false)).unwrap();
         for isa in Isa::supported() {
-            let x = HalfTable::new(&table, 37).look_up(&[1], 2.0);
+            let x = Table::new(&table, 37).look_up(&[1], 2.0);
             let y = LayerNorm::new(isa, &weight, &bias, 1e-5)
                 .apply(x, &Matrix::from_rows(&residual, 37));
             assert!(

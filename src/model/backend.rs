@@ -12,6 +12,13 @@ pub struct Span<'a> {
     pub position: usize,
 }
 
+impl<'a> Span<'a> {
+    /// Sequences that are all there from their start.
+    pub fn whole(sequences: &[&'a [u32]], position: usize) -> Vec<Self> {
+        sequences.iter().map(|ids| Self { ids, position }).collect()
+    }
+}
+
 /// The rows that each of some sequences has in a batch.
 pub fn row_ranges(lens: impl IntoIterator<Item = usize>) -> Vec<Range<usize>> {
     let next = |start: &mut usize, len| Some(std::mem::replace(start, *start + len)..*start);

@@ -4,7 +4,7 @@ use super::{
     backend::{Activation, Backend, Heads, Span, row_ranges},
     generator::{Feed, Generator, State},
     layers::{Attention, Encoder, FeedForward, Loader, Sizes},
-    torch::{self, Dropout, Torch},
+    torch::{self, Dropout, Network, Torch},
     weights::{Parameter, Weights},
 };
 use crate::kernels::Matrix;
@@ -196,11 +196,7 @@ impl<B: Backend> Bart<B> {
 
     /// A batch of whole sequences.
     pub fn batch(&self, sequences: &[&[u32]]) -> B::Batch {
-        let spans = sequences.iter().map(|ids| Span {
-            ids,
-            position: POSITION_OFFSET,
-        });
-        self.backend.batch(&spans.collect::<Vec<_>>())
+        self.backend.batch(&Span::whole(sequences, POSITION_OFFSET))
     }
 
     fn embed(&self, batch: &B::Batch, positions: &Positions<B>) -> B::Rows {
@@ -261,6 +257,16 @@ impl Bart<Torch> {
                 )
             },
         )
+    }
+}
+
+impl Network for Bart<Torch> {
+    fn backend(&self) -> &Torch {
+        &self.backend
+    }
+
+    fn logits(&self, prompts: &[&[u32]], replies: &[&[u32]]) -> Tensor {
+        self.forward(&self.batch(prompts), &self.batch(replies))
     }
 }
 

@@ -33,6 +33,9 @@ pub struct Decoding {
     /// The same, but a run may come as often as the reference has it, so that `10,000,000원`
     /// can still be copied.
     pub loop_ngram: usize,
+    /// Added to the logit of the reference's next token for as long as the reply has followed it.
+    /// It is for a model too small to count `ㅋ`s and zeros, and taught only to copy.
+    pub copy_bias: f32,
     pub length_penalty: f32,
     pub early_stopping: EarlyStopping,
 }
@@ -49,6 +52,7 @@ impl Default for Decoding {
             repetition_penalty: 1.0,
             no_repeat_ngram: 0,
             loop_ngram: 4,
+            copy_bias: 0.0,
             length_penalty: 1.0,
             early_stopping: EarlyStopping::WhenUnlikely,
         }
@@ -178,6 +182,7 @@ impl GenerationConfig {
             repetition_penalty: self.repetition_penalty.unwrap_or(1.0),
             no_repeat_ngram: self.no_repeat_ngram_size.unwrap_or(0),
             loop_ngram: 0,
+            copy_bias: 0.0,
             length_penalty: self.length_penalty.unwrap_or(1.0),
             early_stopping: match &self.early_stopping {
                 Some(value) if value == true => EarlyStopping::WhenFull,

@@ -20,7 +20,7 @@ pub fn is_export(path: &Path) -> bool {
 pub fn export(model: &ModelFolder, out: &Path) -> Result<()> {
     let bart = Bart::load(
         Torch::new(Device::Cpu, Kind::Float),
-        &model.config,
+        model.config.bart()?,
         &model.weights()?,
     )?;
     let example = [5, 5, 3].map(|len| Tensor::ones([2, len], (Kind::Int64, Device::Cpu)));

@@ -29,6 +29,8 @@ pub type Bytes = Box<dyn AsRef<[u8]>>;
 
 pub enum Files {
     Starter,
+    /// A model that is yet to be trained.
+    Fresh(Vec<(&'static str, Vec<u8>)>),
     Folder(PathBuf),
     Hub(Repository),
     /// Its own extra files, or else those beside it.
@@ -65,7 +67,7 @@ impl Files {
             "{name} is outside the model's folder"
         );
         Ok(match self {
-            Self::Starter => None,
+            Self::Starter | Self::Fresh(_) => None,
             Self::Folder(folder) => Some(folder.join(name)).filter(|path| path.exists()),
             Self::TorchScript(archive) => {
                 Some(archive.path.with_file_name(name)).filter(|path| path.exists())
@@ -80,6 +82,10 @@ impl Files {
                 .iter()
                 .find(|file| file.0 == name)
                 .map(|file| Box::new(file.1) as _)),
+            Self::Fresh(files) => Ok(files
+                .iter()
+                .find(|file| file.0 == name)
+                .map(|file| Box::new(file.1.clone()) as _)),
             Self::TorchScript(archive) if archive.is_self_contained() => {
                 Ok(archive.extra_file(name)?.map(|bytes| Box::new(bytes) as _))
             }

@@ -1,12 +1,15 @@
 //! A generator's folder: what transformers reads, and `malbeot.json`.
 
 use super::{
-    bart::{self, Bart, Config},
+    bart,
+    config::Config,
     decoding::{Decoding, GenerationConfig, SpecialTokens},
     files::Files,
     generator::Generator,
     int8::Int8,
+    lexicon::{self, Lexicon},
     runtime::{Choice, Runtime},
+    subwords::Subwords,
     tokenizer::Tokenizer,
     torchscript::Graph,
     weights::{SAFETENSORS, Weights},
@@ -33,6 +36,9 @@ pub struct Manifest {
     pub format_version: u32,
     pub history_turns: usize,
     pub embedder: String,
+    /// Trained without references, and so written without an index.
+    #[serde(default)]
+    pub no_index: bool,
     /// The styles that a request may choose.
     pub styles: Vec<String>,
     pub decoding: Decoding,
@@ -67,13 +73,11 @@ pub struct ModelFolder {
 impl ModelFolder {
     /// Reads the settings of a folder, a TorchScript file, a hub id or `starter`.
     pub fn open(name: &str) -> Result<Self> {
-        let files = Files::open(name)?;
-        let kind = files.required_json::<Value>("config.json")?["model_type"].take();
-        ensure!(
-            kind == "bart",
-            "config.json: model_type is {kind}, and a generator must be \"bart\""
-        );
-        let config: Config = files.required_json("config.json")?;
+        Self::read(Files::open(name)?)
+    }
+
+    pub fn read(files: Files) -> Result<Self> {
+        let config = Config::read(&files)?;
         let manifest = files.read(Manifest::FILE)?;
         let manifest: Option<Manifest> = manifest
             .map(|bytes| {
@@ -89,14 +93,12 @@ impl ModelFolder {
         let legacy: GenerationConfig = files.required_json("config.json")?;
         let generation = files.json("generation_config.json")?;
         let generation = generation.as_ref().unwrap_or(&legacy);
-        let special = generation.special_tokens(&legacy, config.vocab_size)?;
+        let special = generation.special_tokens(&legacy, config.vocabulary())?;
         let mut decoding = manifest.as_ref().map_or_else(
             || generation.decoding(),
             |manifest| manifest.decoding.clone(),
         );
-        decoding.max_tokens = decoding
-            .max_tokens
-            .clamp(1, config.max_position_embeddings.max(2) - 1);
+        decoding.max_tokens = decoding.max_tokens.clamp(1, config.max_tokens().max(2) - 1);
         Ok(Self {
             files,
             config,
@@ -107,10 +109,29 @@ impl ModelFolder {
     }
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {
+        match &self.config {
+            Config::Bart(_) => self.tokenizer_from(&self.files.required("tokenizer.json")?),
+            Config::Rnn(config) => {
+                let lexicon =
+                    Lexicon::new(self.files.required_json(lexicon::FILE)?, config.vocab_size)?;
+                Tokenizer::new(Box::new(lexicon), config.last_turn_only)
+            }
+        }
+    }
+
+    /// With this `tokenizer.json` in the place of its own.
+    pub fn tokenizer_from(&self, json: &[u8]) -> Result<Tokenizer> {
         Tokenizer::new(
-            &self.files.required("tokenizer.json")?,
-            self.config.vocab_size,
+            Box::new(Subwords::new(json, self.config.vocabulary())?),
+            false,
         )
+    }
+
+    /// Whether it was trained without ever seeing a reference.
+    pub fn takes_no_reference(&self) -> bool {
+        self.manifest
+            .as_ref()
+            .is_some_and(|manifest| manifest.no_index)
     }
 
     pub fn history_turns(&self) -> usize {
@@ -130,13 +151,13 @@ impl ModelFolder {
         let (Files::Folder(folder), Some(_)) = (&self.files, &self.manifest) else {
             return None;
         };
-        Some(folder.join("index"))
+        (!self.takes_no_reference()).then(|| folder.join("index"))
     }
 
-    /// The weights, under BART's canonical names.
+    /// The weights; a BART's under its canonical names.
     pub fn weights(&self) -> Result<Weights> {
         if let Files::TorchScript(archive) = &self.files {
-            let lifted = Graph::load(archive, Device::Cpu)?.lift(archive, &self.config)?;
+            let lifted = Graph::load(archive, Device::Cpu)?.lift(archive, self.config.bart()?)?;
             return lifted.context("its weights cannot be taken from its graph");
         }
         let weights = Weights::read(&self.files)?;
@@ -150,7 +171,10 @@ impl ModelFolder {
                 "{SAFETENSORS} is damaged: it does not match weights_checksum in malbeot.json (remove that key if you changed the weights yourself)"
             );
         }
-        bart::canonical(weights)
+        match self.config {
+            Config::Bart(_) => bart::canonical(weights),
+            Config::Rnn(_) => Ok(weights),
+        }
     }
 
     /// The model ready to generate, and the name of what runs it.
@@ -159,7 +183,7 @@ impl ModelFolder {
         let weights = match &self.files {
             Files::TorchScript(archive) => {
                 let graph = Graph::load(archive, runtime.device)?;
-                match graph.lift(archive, &self.config)? {
+                match graph.lift(archive, self.config.bart()?)? {
                     Ok(weights) => weights,
                     Err(reason) => {
                         tracing::warn!(
@@ -172,12 +196,10 @@ impl ModelFolder {
             _ => self.weights()?,
         };
         let name = choice.name();
-        Ok(match choice {
-            Choice::Int8(isa) => (
-                Box::new(Bart::load(Int8(isa), &self.config, &weights)?),
-                name,
-            ),
-            Choice::Torch(torch) => (Box::new(Bart::load(torch, &self.config, &weights)?), name),
-        })
+        let generator = match choice {
+            Choice::Int8(isa) => self.config.generator(Int8(isa), &weights),
+            Choice::Torch(torch) => self.config.generator(torch, &weights),
+        };
+        Ok((generator?, name))
     }
 }

@@ -38,6 +38,11 @@ pub trait Generator {
     /// Reads prompts, and gives a state for each.
     fn start(&self, prompts: &[&[u32]]) -> Result<Vec<Box<dyn State>>>;
 
+    /// Whether a feed may go back to an earlier position.
+    fn can_forget(&self) -> bool {
+        true
+    }
+
     /// A row of logits for each token fed, in order.
     fn step(&self, feeds: &mut [Feed]) -> Result<Matrix>;
 }

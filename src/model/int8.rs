@@ -4,7 +4,7 @@ use super::{
     backend::{Activation, Backend, Heads, Span, row_ranges},
     weights::Parameter,
 };
-use crate::kernels::{self, HalfTable, Isa, KeyValues, LayerNorm, Matrix, PackedLinear, Query};
+use crate::kernels::{self, Isa, KeyValues, LayerNorm, Matrix, PackedLinear, Query, Table};
 use std::ops::Range;
 
 pub struct Int8(pub Isa);
@@ -20,7 +20,7 @@ impl Backend for Int8 {
     type Batch = Batch;
     type Linear = PackedLinear;
     type Norm = LayerNorm;
-    type Table = HalfTable;
+    type Table = Table;
     type Cache = KeyValues;
 
     fn linear(&self, weight: Parameter, bias: Option<Parameter>) -> PackedLinear {
@@ -32,8 +32,8 @@ impl Backend for Int8 {
         LayerNorm::new(self.0, &weight.values, &bias.values, epsilon as f32)
     }
 
-    fn table(&self, weight: Parameter) -> HalfTable {
-        HalfTable::new(&weight.values, weight.shape[1])
+    fn table(&self, weight: Parameter) -> Table {
+        Table::new(&weight.values, weight.shape[1])
     }
 
     fn batch(&self, spans: &[Span]) -> Batch {
@@ -50,7 +50,7 @@ impl Backend for Int8 {
     fn embed(
         &self,
         batch: &Batch,
-        [tokens, positions]: [&HalfTable; 2],
+        [tokens, positions]: [&Table; 2],
         scale: f32,
         norm: &LayerNorm,
     ) -> Matrix {

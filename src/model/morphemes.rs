@@ -28,13 +28,27 @@ impl Morphemes {
         Ok(Self(Segmenter::new(Mode::Normal, dictionary, None)))
     }
 
-    pub fn split(&self, text: &str) -> Result<Vec<String>> {
-        let surfaces = self
+    /// Each morpheme with the space before it, if any, and its part of speech. Joined, they are the text.
+    pub fn tagged<'a>(&self, text: &'a str) -> Result<Vec<(&'a str, String)>> {
+        let (mut tagged, mut start) = (Vec::new(), 0);
+        for mut token in self
             .0
             .segment(text.into())?
             .into_iter()
-            .map(|token| token.surface.trim().to_owned());
-        Ok(surfaces.filter(|surface| !surface.is_empty()).collect())
+            .filter(|token| !token.surface.trim().is_empty())
+        {
+            let surface = &text[std::mem::replace(&mut start, token.byte_end)..token.byte_end];
+            tagged.push((surface, token.get_detail(0).unwrap_or_default().to_owned()));
+        }
+        Ok(tagged)
+    }
+
+    pub fn split(&self, text: &str) -> Result<Vec<String>> {
+        Ok(self
+            .tagged(text)?
+            .into_iter()
+            .map(|(surface, _)| surface.trim().into())
+            .collect())
     }
 }
 

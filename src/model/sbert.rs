@@ -6,7 +6,7 @@ use super::{
     int8::Int8,
     layers::{Encoder, Loader, Sizes},
     runtime::{Choice, Runtime},
-    tokenizer::TextEncoder,
+    subwords::Subwords,
     weights::Weights,
 };
 use crate::kernels::{self, Matrix};
@@ -129,7 +129,7 @@ impl Pooling {
 
 struct Sbert<B: Backend> {
     backend: B,
-    tokenizer: TextEncoder,
+    tokenizer: Subwords,
     lower_case: bool,
     max_tokens: usize,
     first_position: usize,
@@ -173,7 +173,8 @@ impl<B: Backend> Sbert<B> {
             max_tokens > 2 && config.type_vocab_size > 0,
             "config.json leaves no room for a text"
         );
-        let tokenizer = TextEncoder::new(&files.required("tokenizer.json")?, config.vocab_size)?;
+        let tokenizer =
+            Subwords::for_embedding(&files.required("tokenizer.json")?, config.vocab_size)?;
         let pooling = Pooling::read(files)?;
 
         let mut weights = Weights::read(files)?;

@@ -115,13 +115,20 @@ impl Torch {
     }
 }
 
+/// A generator as training needs it.
+pub trait Network {
+    fn backend(&self) -> &Torch;
+    /// `[tokens of the replies, vocabulary]`
+    fn logits(&self, prompts: &[&[u32]], replies: &[&[u32]]) -> Tensor;
+}
+
 impl Heads {
     fn dim(self) -> i64 {
         (self.width / self.count) as i64
     }
 }
 
-fn drop_out(x: Tensor, chance: f64) -> Tensor {
+pub(super) fn drop_out(x: Tensor, chance: f64) -> Tensor {
     if chance > 0.0 {
         x.dropout(chance, true)
     } else {

@@ -3,7 +3,7 @@
 use super::{
     bart::{self, Bart, Config},
     generator::{Feed, Generator, State},
-    torch::{self, Torch},
+    torch::{self, Network, Torch},
     weights::Weights,
 };
 use crate::{kernels::Matrix, storage};
@@ -170,7 +170,7 @@ impl Graph {
         let agree = || {
             let weights = bart::canonical(constants.map_or_else(|| self.parameters(), Ok)?)?;
             let ours = Bart::load(Torch::new(self.device, Kind::Float), config, &weights)?;
-            let logits = ours.forward(&ours.batch(&[&prompt]), &ours.batch(&[&reply]));
+            let logits = ours.logits(&[&prompt], &[&reply]);
             let gap = (logits - &theirs).abs().max().double_value(&[]);
             ensure!(
                 gap <= 1e-4 * theirs.abs().max().double_value(&[]),

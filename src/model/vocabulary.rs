@@ -19,7 +19,7 @@ pub fn is_control(token: &str) -> bool {
 }
 
 /// A BPE or WordPiece vocabulary maps tokens to ids; a Unigram one lists `[token, score]`.
-pub struct TokenizerJson(Value);
+pub struct TokenizerJson(pub(super) Value);
 
 impl TokenizerJson {
     pub fn parse(bytes: &[u8]) -> Result<Self> {

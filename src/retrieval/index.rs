@@ -19,8 +19,8 @@ use std::{collections::HashMap, sync::OnceLock};
 pub enum Kind {
     /// Guides the generator, and is shown only with `--explain`.
     Private,
-    /// Guides the generator, and may be shown.
-    Public,
+    /// The starter's own: it guides the generator, and may be shown.
+    Starter,
     /// Answers word for word.
     Faq,
 }
@@ -38,8 +38,9 @@ impl Settings {
     /// The least score at which a match is used.
     pub fn min_score(&self) -> f32 {
         match self.kind {
-            Kind::Faq => faq::MIN_SCORE,
-            _ => self.method.min_score(),
+            // The starter's generator repeats whatever it is given, so a loose match costs it more.
+            Kind::Starter => 0.45,
+            Kind::Private | Kind::Faq => self.method.min_score(),
         }
     }
 

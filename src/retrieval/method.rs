@@ -49,7 +49,7 @@ impl Method {
     /// The least score at which a match becomes the reference.
     pub(super) fn min_score(self) -> f32 {
         match self {
-            Self::Tuned => 0.35,
+            Self::Tuned => 0.2,
             Self::Paper | Self::LastTurn => 0.7,
         }
     }
@@ -79,13 +79,12 @@ impl Method {
         dot / (first * second).sqrt()
     }
 
-    /// How sure a match is, from the cosines of the turns that both contexts have. So it does not
+    /// How sure a match is, from the agreement of the turns that both contexts have. So it does not
     /// fall when one history is shorter than the other.
-    pub(super) fn score(self, cosines: &[f32]) -> f32 {
-        let score = match self {
-            // A last turn that matches well is enough: the topic may have changed.
-            Self::Tuned => weighted_mean(cosines.iter().copied()).max(cosines[0]),
-            Self::Paper | Self::LastTurn => cosines.iter().sum::<f32>() / cosines.len() as f32,
+    pub(super) fn score(self, turns: impl ExactSizeIterator<Item = f32>) -> f32 {
+        let score = match (self, turns.len()) {
+            (Self::Tuned, _) => weighted_mean(turns),
+            (Self::Paper | Self::LastTurn, count) => turns.sum::<f32>() / count as f32,
         };
         score.clamp(0.0, 1.0)
     }

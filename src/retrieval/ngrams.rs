@@ -14,23 +14,38 @@ pub struct Ngrams(pub Vec<f32>);
 #[derive(Default)]
 pub struct Sparse(pub Vec<(u32, f32)>);
 
-/// In order, with repeats.
-fn hashes(text: &str) -> Vec<u32> {
+fn letters(text: &str) -> Vec<u32> {
     let letters = text
         .chars()
         .take(MAX_CHARS)
         .flat_map(char::to_lowercase)
         .filter(|c| !c.is_whitespace());
-    let letters: Vec<u32> = letters.map(by_sound).map(u32::from).collect();
-    let ngrams = (1..=3).flat_map(|n| letters.windows(n));
-    let mut hashes: Vec<_> = ngrams
-        .map(|ngram| xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(ngram)) as u32)
-        .collect();
+    letters.map(by_sound).map(u32::from).collect()
+}
+
+fn hash(ngram: &[u32]) -> u32 {
+    xxhash_rust::xxh3::xxh3_64(bytemuck::cast_slice(ngram)) as u32
+}
+
+/// In order, with repeats.
+fn hashes(text: &str) -> Vec<u32> {
+    let letters = letters(text);
+    let mut hashes: Vec<_> = (1..=3).flat_map(|n| letters.windows(n)).map(hash).collect();
     hashes.sort_unstable();
     hashes
 }
 
+/// The dimension of a word's first two letters, which in Korean are most of its stem.
+pub fn stem(word: &str) -> u32 {
+    let letters = letters(word);
+    hash(&letters[..letters.len().min(2)])
+}
+
 impl Ngrams {
+    pub fn idf(&self, dimension: u32) -> f32 {
+        self.0[dimension as usize % BUCKETS]
+    }
+
     pub fn fit<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
         let (mut counts, mut total) = (vec![0u32; BUCKETS], 0.0f32);
         for text in texts {
@@ -51,7 +66,7 @@ impl Ngrams {
         let weigh = |same: &[u32]| {
             (
                 same[0],
-                (1.0 + (same.len() as f32).ln()) * self.0[same[0] as usize % BUCKETS],
+                (1.0 + (same.len() as f32).ln()) * self.idf(same[0]),
             )
         };
         let (hashes, mut weights): (Vec<_>, Vec<_>) =
@@ -62,11 +77,17 @@ impl Ngrams {
 }
 
 impl Sparse {
+    pub fn get(&self, dimension: u32) -> Option<f32> {
+        self.0
+            .binary_search_by_key(&dimension, |entry| entry.0)
+            .ok()
+            .map(|at| self.0[at].1)
+    }
+
     pub fn dot(&self, other: &Self) -> f32 {
-        let find = |hash| other.0.binary_search_by_key(hash, |entry| entry.0).ok();
         self.0
             .iter()
-            .filter_map(|(hash, weight)| Some(weight * other.0[find(hash)?].1))
+            .filter_map(|&(dimension, value)| Some(value * other.get(dimension)?))
             .sum()
     }
 

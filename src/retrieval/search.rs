@@ -5,6 +5,7 @@ use super::{
     faq::{self, Faq},
     index::{Index, Kind},
     method::{Likeness, Method},
+    ngrams::Sparse,
 };
 use crate::{
     dialogue::Turn,
@@ -50,12 +51,6 @@ pub struct Match {
     pub context: Vec<String>,
 }
 
-/// How a context compares with a query: what orders it among others, and its score.
-pub(super) struct Verdict {
-    pub rank: f32,
-    pub score: f32,
-}
-
 impl Index {
     /// What is compared with a context's turns, the last first.
     fn texts<'a>(&self, query: &Query<'a>) -> Vec<&'a str> {
@@ -87,39 +82,31 @@ impl Index {
     }
 
     fn best(&self, query: &Query, texts: &[&str], records: &[u8]) -> Option<Match> {
-        let (count, shown, judge): (_, _, Box<dyn Fn(&Context) -> Verdict>) =
-            match self.settings.kind {
-                Kind::Faq => {
-                    let faq = self.faq.get_or_init(|| Faq::new(self));
-                    (
-                        faq::CANDIDATES,
-                        1,
-                        Box::new(faq.judge(self, texts[0], records)),
-                    )
-                }
-                _ => (CANDIDATES, usize::MAX, Box::new(self.judge(texts, records))),
-            };
+        let is_faq = self.settings.kind == Kind::Faq;
+        let count = if is_faq { faq::CANDIDATES } else { CANDIDATES };
         let nearest = match query.exact {
             true => self.graph.exactly_nearest(records, 8 * count),
             false => self.graph.nearest(records, count),
         };
-        let candidates = nearest.into_iter().filter_map(|number| {
-            let context = &self.entries.contexts[number];
-            let ((reply, bonus), verdict) = (self.choose(&context.replies, query)?, judge(context));
-            // No preference trades a usable match for one too weak, or an FAQ's answer for another.
-            let counts =
-                verdict.score >= self.settings.min_score() && self.settings.kind != Kind::Faq;
-            Some((
-                verdict.rank + if counts { bonus } else { bonus.min(0.0) },
-                verdict.score,
-                context,
-                reply,
-            ))
-        });
-        let (_, score, context, reply) = candidates.min_by(|a, b| b.0.total_cmp(&a.0))?;
-        let turns = context.turns.iter().take(shown).rev();
+        let candidates = nearest
+            .into_iter()
+            .map(|number| &self.entries.contexts[number]);
+        let (context, score) = match is_faq {
+            true => self.faq.get_or_init(|| Faq::new(self)).best(
+                self,
+                texts[0],
+                &records[..self.graph.turns.record_len],
+                candidates,
+            ),
+            false => self.closest(query, texts, records, candidates),
+        }?;
+        let turns = context
+            .turns
+            .iter()
+            .take(if is_faq { 1 } else { usize::MAX })
+            .rev();
         Some(Match {
-            reply: reply.text.to_string(),
+            reply: self.choose(&context.replies, query)?.0.text.to_string(),
             score,
             context: turns
                 .map(|&turn| self.entries.turns[turn as usize].to_string())
@@ -127,30 +114,47 @@ impl Index {
         })
     }
 
-    /// Compares contexts with a history, by their exact n-grams where the graph has only sketches.
-    fn judge(&self, texts: &[&str], records: &[u8]) -> impl Fn(&Context) -> Verdict {
+    /// The best of `contexts` and its score, by their exact n-grams where the graph has only sketches.
+    fn closest<'a>(
+        &self,
+        query: &Query,
+        texts: &[&str],
+        records: &[u8],
+        contexts: impl Iterator<Item = &'a Context>,
+    ) -> Option<(&'a Context, f32)> {
         let (turns, method) = (&self.graph.turns, self.settings.method);
         let asked: Vec<_> = records
             .chunks(turns.record_len)
             .zip(texts.iter().map(|text| self.space.ngrams(text)))
             .collect();
-        move |context| {
-            let cosine = |((record, ngrams), &turn): (&(&[u8], _), &u32)| {
+        let judged = contexts.filter_map(|context| {
+            let compare = |((record, ngrams), &turn): (&(&[u8], Sparse), &u32)| {
                 let theirs = self.space.ngrams(&self.entries.turns[turn as usize]);
                 self.space
-                    .cosine([record, turns.record(turn)], [ngrams, &theirs])
+                    .compare([record, turns.record(turn)], [ngrams, &theirs])
             };
-            let cosines: Vec<f32> = asked.iter().zip(&context.turns).map(cosine).collect();
-            let likeness = |back| {
+            let compared: Vec<_> = asked.iter().zip(&context.turns).map(compare).collect();
+            let likeness = |back: usize| {
                 Likeness::of(asked.get(back), context.turns.get(back), |_, _| {
-                    cosines[back]
+                    compared[back].cosine()
                 })
             };
-            Verdict {
-                rank: method.rank((0..turns.window).map(likeness)),
-                score: method.score(&cosines),
-            }
-        }
+            let score = method.score(compared.iter().map(|turn| turn.agreement()));
+            // A style is not worth a match that is too weak to be used.
+            let (_, bonus) = self.choose(&context.replies, query)?;
+            let bonus = if score < self.settings.min_score() {
+                bonus.min(0.0)
+            } else {
+                bonus
+            };
+            Some((
+                method.rank((0..turns.window).map(likeness)) + bonus,
+                (context, score),
+            ))
+        });
+        judged
+            .min_by(|a, b| b.0.total_cmp(&a.0))
+            .map(|(_, best)| best)
     }
 
     /// The reply of a context that suits the query best, and what it adds to the context's rank.

@@ -33,6 +33,28 @@ pub enum Space {
     },
 }
 
+/// Two turns' cosines: of their embeddings, and of their n-grams if the space has any.
+#[derive(Clone, Copy)]
+pub struct Comparison {
+    pub meaning: f32,
+    pub wording: Option<f32>,
+}
+
+impl Comparison {
+    pub fn cosine(self) -> f32 {
+        self.wording
+            .map_or(self.meaning, |wording| (self.meaning + wording) / 2.0)
+    }
+
+    /// High only if both are. A small embedder puts any two short chatty turns close together, so
+    /// their mean cannot tell that nothing matches.
+    pub fn agreement(self) -> f32 {
+        self.wording.map_or(self.meaning, |wording| {
+            (self.meaning.max(0.0) * wording).sqrt()
+        })
+    }
+}
+
 fn sample<'a>(texts: &[&'a str], count: usize) -> impl Iterator<Item = &'a str> {
     texts
         .iter()
@@ -111,15 +133,27 @@ impl Space {
         }
     }
 
-    /// The cosine of two turns, with their exact n-grams in the place of their sketches.
-    pub fn cosine(&self, [a, b]: [&[u8]; 2], ngrams: [&Sparse; 2]) -> f32 {
-        let end = a.len()
-            - if matches!(self, Self::Plain) {
-                0
-            } else {
-                SKETCH
+    /// At least 1.
+    pub fn idf(&self, dimension: u32) -> f32 {
+        match self {
+            Self::Plain => 1.0,
+            Self::Tuned { ngrams, .. } => ngrams.idf(dimension),
+        }
+    }
+
+    /// Compares two turns, with their exact n-grams in the place of their sketches.
+    pub fn compare(&self, [a, b]: [&[u8]; 2], ngrams: [&Sparse; 2]) -> Comparison {
+        if let Self::Plain = self {
+            return Comparison {
+                meaning: records::cosine(a, b),
+                wording: None,
             };
-        records::cosine(&a[..end], &b[..end]) + ngrams[0].dot(ngrams[1]) / 2.0
+        }
+        let end = a.len() - SKETCH;
+        Comparison {
+            meaning: 2.0 * records::cosine(&a[..end], &b[..end]),
+            wording: Some(ngrams[0].dot(ngrams[1])),
+        }
     }
 
     /// Little-endian f32: the mean, the whitening matrix, the IDF table. Nothing for a plain space.

@@ -62,7 +62,7 @@ pub fn index(embedder: &dyn Embedder) -> Result<Index> {
         embedder: EMBEDDER.into(),
         method: Method::default(),
         history_turns: HISTORY_TURNS,
-        kind: Kind::Public,
+        kind: Kind::Starter,
     };
     let index = Index::build(&dialogues()?, settings, embedder, true)?;
     _ = std::fs::remove_dir_all(&folder);

@@ -44,12 +44,7 @@ impl Course<'_> {
         progress: &mut Progress,
     ) -> Result<()> {
         let per_epoch = self.training.len().div_ceil(batcher.size);
-        let steps = self
-            .settings
-            .steps
-            .map_or(per_epoch * self.settings.epochs as usize, |steps| {
-                steps as usize
-            });
+        let steps = self.settings.steps(per_epoch);
         let everywhere = |chance: f32| Dropout {
             hidden: chance.into(),
             attention: chance.into(),
@@ -83,10 +78,11 @@ impl Course<'_> {
             let value = loss.double_value(&[]) as f32;
             let rate = self.settings.peak_rate() * schedule(step, steps);
             let outcome = match value.is_finite() {
-                true => student
-                    .optimiser
-                    .gradients(&loss)
-                    .and_then(|gradients| student.optimiser.step(&gradients, step, rate)),
+                true => student.optimiser.gradients(&loss).and_then(|gradients| {
+                    student
+                        .optimiser
+                        .step(&gradients, step, rate, self.settings.weight_decay())
+                }),
                 false => Err(anyhow!("the loss is NaN or infinite")),
             };
             outcome.with_context(|| diverged(step))?;

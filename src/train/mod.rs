@@ -1,5 +1,6 @@
 //! Fine-tunes a generator on dialogues, and writes it with its index and a report.
 
+mod base;
 mod checkpoint;
 mod drill;
 pub mod examples;
@@ -13,21 +14,22 @@ mod student;
 mod tensors;
 
 use crate::{
-    bot::{self, Bot, IndexChoice},
-    corpus::Summary,
+    bot::{self, Bot, IndexChoice, Retriever},
+    corpus::{Summary, split::Split},
     dialogue::Dialogue,
-    eval::{self, Sample, Trial, Unit},
-    model::{Decoding, Files, Manifest, ModelFolder, Precision, Runtime, Trained},
+    eval::{self, Evaluation, Sample, Trial, Unit},
+    model::{Config, Decoding, Files, Manifest, Precision, Runtime, Trained},
     retrieval::{self, CachedEmbedder, Index},
     storage::{self, Destination},
 };
 use anyhow::{Context, Result, bail, ensure};
+pub use base::Base;
 use checkpoint::{Checkpoint, Progress};
 use examples::{Batcher, Example};
 pub use fit::on_interrupt;
 use references::Kind;
 pub use settings::{EMBEDDER, ExampleSettings, Settings, fraction};
-use std::{collections::BTreeSet, fs, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fs, path::Path, time::Duration};
 pub use student::Student;
 
 pub const REPORT: &str = "report.html";
@@ -51,6 +53,7 @@ impl<'a> Run<'a> {
         [force, resume]: [bool; 2],
         checkpoint_every: Duration,
     ) -> Result<Self> {
+        settings.check()?;
         let (destination, checkpoint) = (
             Destination::new(out, Manifest::FILE, force)?,
             Checkpoint::of(out),
@@ -86,39 +89,19 @@ impl<'a> Run<'a> {
             "{} is of a run with another corpus or other settings; repeat that command, or start over with --force and no --resume",
             self.checkpoint.0.display()
         );
-        let student =
-            ModelFolder::open(&settings.base).and_then(|base| Student::new(base, &self.runtime));
-        let mut student =
-            student.with_context(|| format!("cannot load the base model {}", settings.base))?;
+        let split = settings.examples.split.split(dialogues);
+        let mut student = Student::new(Base::choose(settings, &split.training)?, &self.runtime)?;
         let inherited = student
             .base
             .manifest
             .as_ref()
             .map(|manifest| &*manifest.embedder);
         let index_settings = retrieval::Settings {
-            embedder: Files::lasting_name(
-                settings
-                    .embedder
-                    .as_deref()
-                    .or(inherited)
-                    .unwrap_or(EMBEDDER),
-            ),
+            embedder: Files::lasting_name(settings.embedder(inherited)),
             method: settings.retrieval,
-            history_turns: settings
-                .examples
-                .history_turns
-                .map_or(student.base.history_turns(), usize::from),
+            history_turns: settings.history_turns(student.base.history_turns()),
             kind: retrieval::Kind::Private,
         };
-        // References are found as a server finds them, whatever precision the training has.
-        let serving = Runtime {
-            precision: Precision::Auto,
-            ..self.runtime
-        };
-        let embedder =
-            CachedEmbedder::load(&index_settings.embedder, &serving, CachedEmbedder::LARGE)?;
-
-        let split = settings.examples.split.split(dialogues);
         let [mut training, mut held_out] = [&split.training, &split.held_out]
             .map(|side| examples::collect(side, index_settings.history_turns));
         tracing::info!(
@@ -126,32 +109,11 @@ impl<'a> Run<'a> {
             training.len(),
             held_out.len()
         );
-        let index = Arc::new(Index::build(
-            split.training.iter().copied(),
-            index_settings.clone(),
-            &embedder,
-            true,
-        )?);
-        if settings.references.has(Kind::Mined) {
-            examples::mine(
-                &mut training,
-                &mut held_out,
-                settings.examples.mining_threshold,
-                &embedder,
-            )?;
-            let mined = training
-                .iter()
-                .filter(|example| example.mined.kept().is_some())
-                .count();
-            tracing::info!(
-                "mined a reference for {:.1}% of them",
-                100.0 * mined as f64 / training.len() as f64
-            );
-        }
-        if settings.references.has(Kind::Retrieved) {
-            examples::retrieve(&mut training, &index, &embedder)?;
-            examples::retrieve(&mut held_out, &index, &embedder)?;
-        }
+        let retriever = settings
+            .references()
+            .shows_any()
+            .then(|| self.find_references(&split, &index_settings, &mut training, &mut held_out))
+            .transpose()?;
 
         let mut progress = match resumed {
             Some(mut progress) => {
@@ -184,53 +146,123 @@ impl<'a> Run<'a> {
                 .files
                 .json::<Trained>(Trained::FILE)?
                 .unwrap_or_default();
-            trained.dialogues.extend(index.dialogues());
+            trained
+                .dialogues
+                .extend(split.training.iter().map(|dialogue| dialogue.fingerprint()));
             storage::write(&folder.join(Trained::FILE), &serde_json::to_vec(&trained)?)?;
             drop((student, weights));
-
-            fs::create_dir(folder.join("index"))?;
-            match held_out.is_empty() {
-                true => index.save(&folder.join("index"))?,
-                false => Index::build(dialogues, index_settings, &embedder, true)?
-                    .save(&folder.join("index"))?,
+            if let Some(Retriever { index, embedder }) = &retriever {
+                fs::create_dir(folder.join("index"))?;
+                let whole = (!held_out.is_empty())
+                    .then(|| Index::build(dialogues, index_settings, &**embedder, true))
+                    .transpose()?;
+                whole
+                    .as_ref()
+                    .unwrap_or(index)
+                    .save(&folder.join("index"))?;
             }
-            let bot = Bot::start(bot::Settings::new(
-                &folder.to_string_lossy(),
-                IndexChoice::Built(index.clone()),
-                serving,
-            ))?;
-            let trial = Trial {
-                bot: &bot,
-                baseline: None,
-                index: Some((&index, &embedder)),
-                mining_threshold: settings
-                    .references
-                    .has(Kind::Mined)
-                    .then_some(settings.examples.mining_threshold),
-                every_method: false,
-                units: &[Unit::Character, Unit::Word],
-                most_replies: MOST_REPLIES_SCORED,
-            };
-            let mut evaluation = (!held_out.is_empty())
-                .then(|| trial.run(&split.held_out))
-                .transpose()?;
-            let samples = match &mut evaluation {
-                Some(evaluation) => std::mem::take(&mut evaluation.samples),
-                None => eval::samples(
-                    &bot,
-                    &training
-                        .iter()
-                        .map(|example| example.pair)
-                        .collect::<Vec<_>>(),
-                    10,
-                )?,
-            };
+            let (evaluation, samples) =
+                self.examine(folder, &split, &training, retriever.as_ref())?;
             let page = report::page(summary, &manifest, &progress, evaluation.as_ref(), &samples);
             storage::write(&folder.join(REPORT), page.as_bytes())?;
             Ok(samples)
         })?;
         self.checkpoint.remove();
         Ok(samples)
+    }
+
+    /// References are found, and the model is tried, as a server would, whatever precision the training has.
+    fn serving(&self) -> Runtime {
+        Runtime {
+            precision: Precision::Auto,
+            ..self.runtime
+        }
+    }
+
+    /// Gives the examples their references, all from the training side, and gives that side's index.
+    fn find_references<'e>(
+        &self,
+        split: &Split,
+        settings: &retrieval::Settings,
+        training: &mut [Example<'e>],
+        held_out: &mut [Example<'e>],
+    ) -> Result<Retriever> {
+        let embedder =
+            CachedEmbedder::load(&settings.embedder, &self.serving(), CachedEmbedder::LARGE)?;
+        let index = Index::build(
+            split.training.iter().copied(),
+            settings.clone(),
+            &embedder,
+            true,
+        )?;
+        if self.settings.references().has(Kind::Mined) {
+            examples::mine(
+                training,
+                held_out,
+                self.settings.examples.mining_threshold,
+                &embedder,
+            )?;
+            let mined = training
+                .iter()
+                .filter(|example| example.mined.kept().is_some())
+                .count();
+            tracing::info!(
+                "mined a reference for {:.1}% of them",
+                100.0 * mined as f64 / training.len() as f64
+            );
+        }
+        if self.settings.references().has(Kind::Retrieved) {
+            examples::retrieve(training, &index, &embedder)?;
+            examples::retrieve(held_out, &index, &embedder)?;
+        }
+        Ok(Retriever {
+            index: index.into(),
+            embedder: embedder.into(),
+        })
+    }
+
+    /// Scores the model in `folder` if any dialogue was held out, and gives some of its replies.
+    fn examine(
+        &self,
+        folder: &Path,
+        split: &Split,
+        training: &[Example],
+        retriever: Option<&Retriever>,
+    ) -> Result<(Option<Evaluation>, Vec<Sample>)> {
+        let index = retriever.map_or(IndexChoice::None, |retriever| {
+            IndexChoice::Built(retriever.index.clone())
+        });
+        let bot = Bot::start(bot::Settings::new(
+            &folder.to_string_lossy(),
+            index,
+            self.serving(),
+        ))?;
+        if split.held_out.is_empty() {
+            let pairs: Vec<_> = training.iter().map(|example| example.pair).collect();
+            return Ok((None, eval::samples(&bot, &pairs, 10)?));
+        }
+        let examples = &self.settings.examples;
+        let trial = Trial {
+            bot: &bot,
+            baseline: None,
+            index: retriever.map(|retriever| (&*retriever.index, &*retriever.embedder as _)),
+            mining_threshold: self
+                .settings
+                .references()
+                .has(Kind::Mined)
+                .then_some(examples.mining_threshold),
+            every_method: false,
+            units: &[Unit::Character, Unit::Word],
+            most_replies: MOST_REPLIES_SCORED,
+            other_truths: if examples.split.by_pair() {
+                &split.training
+            } else {
+                &[]
+            },
+        };
+        let mut evaluation = trial.run(&split.held_out)?;
+        let samples = std::mem::take(&mut evaluation.samples);
+        Ok((Some(evaluation), samples))
     }
 
     fn fit(
@@ -243,16 +275,16 @@ impl<'a> Run<'a> {
         let (settings, config) = (self.settings, &student.base.config);
         let (tokenizer, special) = (student.tokenizer.clone(), student.base.special.clone());
         let texts = training.iter().map(|example| example.pair.reply);
+        let mix = settings.references();
         let batcher = Batcher {
             tokenizer: &tokenizer,
             special: &special,
-            max_tokens: config.max_position_embeddings,
-            mix: &settings.references,
-            drills: settings
-                .references
+            max_tokens: config.max_tokens(),
+            mix: &mix,
+            drills: mix
                 .has(Kind::Random)
-                .then(|| drill::Drills::new(texts, &tokenizer, config.vocab_size)),
-            size: settings.batch_size.into(),
+                .then(|| drill::Drills::new(texts, &tokenizer, config.vocabulary())),
+            size: settings.batch_size(),
             seed: settings.examples.split.seed,
         };
         let course = fit::Course {
@@ -275,6 +307,7 @@ impl<'a> Run<'a> {
         let styles: BTreeSet<_> = training
             .iter()
             .filter_map(|example| example.pair.style)
+            .filter(|_| !matches!(&student.base.config, Config::Rnn(rnn) if rnn.last_turn_only))
             .collect();
         let mut lengths = training
             .iter()
@@ -285,15 +318,26 @@ impl<'a> Run<'a> {
         let max_tokens =
             (lengths[lengths.len() * 99 / 100] * 3 / 2).max(Decoding::default().max_tokens);
         let mut how = serde_json::to_value(self.settings)?;
-        // A local path would say something of the trainer's machine, and nothing to anyone else.
-        if Path::new(&self.settings.base).exists() {
-            how["base"] = Path::new(&self.settings.base)
-                .file_name()
-                .map(|name| name.to_string_lossy())
-                .into();
+        if let Some(base) = self
+            .settings
+            .base
+            .as_deref()
+            .map(Path::new)
+            .filter(|base| base.exists())
+        {
+            // A local path would say something of the trainer's machine, and nothing to anyone else.
+            how["base"] = base.file_name().map(|name| name.to_string_lossy()).into();
+        } else if self.settings.arch == settings::Arch::Bart {
+            how["base"] = self.settings.base().into();
         }
+        how["references"] = serde_json::to_value(self.settings.references())?;
+        how["batch_size"] = self.settings.batch_size().into();
         how["embedder"] = index.embedder.clone().into();
         how["learning_rate"] = self.settings.peak_rate().to_string().parse::<f64>()?.into();
+        how["held_out_loss"] = progress
+            .best_validation()
+            .map(|(_, loss)| (f64::from(loss) * 1e3).round() / 1e3)
+            .into();
         how["pairs"] = training.len().into();
         how["steps"] = progress.losses.len().into();
         how["kept_step"] = progress
@@ -304,9 +348,10 @@ impl<'a> Run<'a> {
             format_version: Manifest::VERSION,
             history_turns: index.history_turns,
             embedder: index.embedder.clone(),
+            no_index: !self.settings.references().shows_any(),
             styles: styles.into_iter().map(String::from).collect(),
             decoding: Decoding {
-                max_tokens: max_tokens.min(student.base.config.max_position_embeddings - 1),
+                max_tokens: max_tokens.min(student.base.config.max_tokens() - 1),
                 ..Default::default()
             },
             weights_checksum: None,

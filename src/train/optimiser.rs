@@ -6,8 +6,6 @@ use tch::{Device, Kind, Tensor};
 
 const BETAS: [f32; 2] = [0.9, 0.999];
 const EPSILON: f32 = 1e-8;
-/// Of matrices; biases and norms do not decay.
-const WEIGHT_DECAY: f32 = 0.01;
 const MAX_NORM: f64 = 1.0;
 const WARM_UP: f32 = 0.06;
 
@@ -72,7 +70,8 @@ impl Optimiser {
     }
 
     /// Takes the step that is counted from zero. Changes nothing if a gradient is not finite.
-    pub fn step(&mut self, gradients: &[Tensor], step: usize, rate: f32) -> Result<()> {
+    /// Only matrices decay.
+    pub fn step(&mut self, gradients: &[Tensor], step: usize, rate: f32, decay: f32) -> Result<()> {
         let on_cpu = gradients
             .iter()
             .all(|gradient| gradient.device() == Device::Cpu);
@@ -90,7 +89,12 @@ impl Optimiser {
         };
         ensure!(squares.is_finite(), "a gradient is not a number");
         for (slot, gradient) in self.0.iter_mut().zip(gradients) {
-            let step = adam_step(step, rate, squares.sqrt(), gradient.dim() > 1);
+            let step = adam_step(
+                step,
+                rate,
+                squares.sqrt(),
+                if gradient.dim() > 1 { decay } else { 0.0 },
+            );
             match on_cpu {
                 true => kernels::adamw(step, slot.state.each_mut(), gradient, &slot.working),
                 false => slot.update_on_device(step, gradient),
@@ -100,7 +104,7 @@ impl Optimiser {
     }
 }
 
-fn adam_step(step: usize, rate: f32, gradient_norm: f64, decays: bool) -> AdamStep {
+fn adam_step(step: usize, rate: f32, gradient_norm: f64, decay: f32) -> AdamStep {
     let [first, second] = BETAS.map(|beta| 1.0 - beta.powf((step + 1) as f32));
     AdamStep {
         clip: (MAX_NORM / (gradient_norm + 1e-6)).min(1.0) as f32,
@@ -108,11 +112,7 @@ fn adam_step(step: usize, rate: f32, gradient_norm: f64, decays: bool) -> AdamSt
         rate: rate / first,
         correction: second.sqrt().recip(),
         epsilon: EPSILON,
-        keep: if decays {
-            1.0 - rate * WEIGHT_DECAY
-        } else {
-            1.0
-        },
+        keep: 1.0 - rate * decay,
     }
 }
 
@@ -142,8 +142,8 @@ mod tests {
                     MAX_NORM,
                 );
                 let norm = gradient.to_kind(Kind::Double).norm().double_value(&[]);
-                on_device.update_on_device(adam_step(step as usize, 0.1, norm, true), &gradient);
-                ours.step(&[gradient], step as usize, 0.1).unwrap();
+                on_device.update_on_device(adam_step(step as usize, 0.1, norm, 0.01), &gradient);
+                ours.step(&[gradient], step as usize, 0.1, 0.01).unwrap();
             }
             for slot in [&ours.0[0], &on_device] {
                 assert!(slot.state[0].allclose(&theirs, 0.0, 1e-4, false));

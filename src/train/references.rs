@@ -24,6 +24,25 @@ pub enum Kind {
 pub struct Mix(Vec<(Kind, u16)>);
 
 impl Mix {
+    pub fn robust() -> Self {
+        Self(vec![
+            (Kind::Retrieved, 55),
+            (Kind::Mined, 25),
+            (Kind::Misleading, 10),
+            (Kind::None, 10),
+        ])
+    }
+
+    pub fn only(kind: Kind) -> Self {
+        Self(vec![(kind, 1)])
+    }
+
+    pub fn shows_any(&self) -> bool {
+        self.0
+            .iter()
+            .any(|&(kind, share)| kind != Kind::None && share > 0)
+    }
+
     pub fn has(&self, kind: Kind) -> bool {
         self.0
             .iter()
@@ -42,9 +61,9 @@ impl FromStr for Mix {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let shares = match text {
-            "robust" => "retrieved=55,mined=25,misleading=10,none=10",
-            "paper" => "mined=1",
-            "none" => "none=1",
+            "robust" => return Ok(Self::robust()),
+            "paper" => return Ok(Self::only(Kind::Mined)),
+            "none" => return Ok(Self::only(Kind::None)),
             shares => shares,
         };
         let share = |part: &str| {

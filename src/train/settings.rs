@@ -1,10 +1,13 @@
-//! The choices that shape a training run. The defaults are the paper's.
+//! The choices that shape a training run. The defaults are the papers'.
 
-use super::references::Mix;
+use super::references::{Kind, Mix};
 use crate::{
     corpus::split::SplitOptions,
-    retrieval::{MINING_THRESHOLD, Method},
+    dialogue::HISTORY_TURNS,
+    model::{STARTER, rnn},
+    retrieval::{MINING_THRESHOLD, Method, starter},
 };
+use anyhow::{Result, ensure};
 use clap::value_parser;
 use serde::Serialize;
 
@@ -14,7 +17,7 @@ pub const EMBEDDER: &str = "jhgan/ko-sroberta-multitask";
 /// How pairs are cut from dialogues, and references mined for them.
 #[derive(Clone, Debug, clap::Args, Serialize)]
 pub struct ExampleSettings {
-    /// Turns of history that the model and the index see [default: the base's, or 3]
+    /// Turns of history that the model and the index see [default: the base's, or 3; 1 for an RNN]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=16))]
     pub history_turns: Option<u8>,
     /// Least cosine between a reply and its mined reference
@@ -25,51 +28,159 @@ pub struct ExampleSettings {
     pub split: SplitOptions,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Arch {
+    #[default]
+    Bart,
+    Lstm,
+    Mtrnn,
+}
+
 #[derive(Clone, Debug, clap::Args, Serialize)]
 pub struct Settings {
-    /// The model to start from: a hub id, a folder, a TorchScript file or `starter`
-    #[arg(long, value_name = "ID|DIR|starter", default_value = BASE)]
-    pub base: String,
-    /// [default: the base's if it is a malbeot model, or jhgan/ko-sroberta-multitask]
+    /// The generator: a BART is fine-tuned, and the others start from nothing
+    #[arg(long, value_enum, default_value_t)]
+    pub arch: Arch,
+    /// The BART to start from: a hub id, a folder, a TorchScript file or `starter` [default: gogamza/kobart-base-v2]
+    #[arg(long, value_name = "ID|DIR|starter")]
+    pub base: Option<String>,
+    /// [default: the base's if it is a malbeot model, or jhgan/ko-sroberta-multitask; the starter's for an RNN]
     #[arg(long, value_name = "ID|DIR")]
     pub embedder: Option<String>,
     /// How the index compares histories
     #[arg(long, value_enum, default_value_t)]
     pub retrieval: Method,
     /// The references that the generator is shown: robust, paper, none, or shares such as
-    /// retrieved=3,none=1 of mined, retrieved, misleading, true, random and none
-    #[arg(long, value_name = "RECIPE", default_value = "robust")]
-    pub references: Mix,
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=100_000))]
-    pub epochs: u32,
+    /// retrieved=3,none=1 of mined, retrieved, misleading, true, random and none [default: robust; none for an RNN]
+    #[arg(long, value_name = "RECIPE")]
+    references: Option<Mix>,
+    /// [default: 3; 10 for an RNN]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
+    epochs: Option<u32>,
     /// Train for this many steps, however many epochs that takes
     #[arg(long, value_name = "N", conflicts_with = "epochs", value_parser = value_parser!(u32).range(1..))]
-    pub steps: Option<u32>,
-    #[arg(long, value_name = "N", default_value_t = 16, value_parser = value_parser!(u16).range(1..=4096))]
-    pub batch_size: u16,
-    /// AdamW's peak rate [default: 5e-5, or 5e-4 from the starter]
+    steps: Option<u32>,
+    /// [default: 16; 64 for an RNN]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=4096))]
+    batch_size: Option<u16>,
+    /// The peak rate [default: 5e-5; 5e-4 from the starter; 1e-3 for an RNN]
     #[arg(long, value_name = "X", value_parser = positive)]
-    pub learning_rate: Option<f32>,
-    /// Replaces all the base's dropout rates
+    learning_rate: Option<f32>,
+    /// Replaces all the model's dropout rates
     #[arg(long, value_name = "X", value_parser = fraction)]
     pub dropout: Option<f32>,
     /// Save the weights in f16, at half the size
     #[arg(long)]
     pub half: bool,
+    /// An MTRNN's time constants, one for each layer [default: 3,4]
+    #[arg(
+        long,
+        value_name = "X,X",
+        value_delimiter = ',',
+        allow_negative_numbers = true
+    )]
+    tau: Option<Vec<f32>>,
+    /// An RNN's layers [default: 2]
+    #[arg(long, value_name = "N")]
+    layers: Option<usize>,
+    /// Give an RNN the history and the reference, as a BART has them, and not the last turn alone
+    #[arg(long)]
+    with_context: bool,
     #[command(flatten)]
     #[serde(flatten)]
     pub examples: ExampleSettings,
 }
 
 impl Settings {
-    /// The starter is a tenth of KoBART's size, and hardly moves at KoBART's rate.
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.tau.is_none() || self.arch == Arch::Mtrnn,
+            "--tau is for --arch mtrnn"
+        );
+        if self.arch == Arch::Bart {
+            ensure!(
+                self.layers.is_none(),
+                "--layers is for --arch lstm or mtrnn"
+            );
+            return Ok(());
+        }
+        ensure!(
+            self.base.is_none(),
+            "--base is for --arch bart; an LSTM or an MTRNN starts from nothing"
+        );
+        self.rnn(0).cells().map(drop)
+    }
+
+    /// The second paper's sizes.
+    pub(super) fn rnn(&self, vocab_size: usize) -> rnn::Config {
+        rnn::Config {
+            vocab_size,
+            max_position_embeddings: 256,
+            embedding_size: 256,
+            hidden_size: 512,
+            layers: self.layers.unwrap_or(2),
+            tau: (self.arch == Arch::Mtrnn).then(|| self.tau.clone().unwrap_or(vec![3.0, 4.0])),
+            dropout: 0.2,
+            last_turn_only: self.history_turns(HISTORY_TURNS) == 1
+                && !self.references().shows_any(),
+        }
+    }
+
+    fn by_arch<T>(&self, bart: T, rnn: T) -> T {
+        if self.arch == Arch::Bart { bart } else { rnn }
+    }
+
+    pub fn base(&self) -> &str {
+        self.base.as_deref().unwrap_or(BASE)
+    }
+
+    pub fn embedder<'a>(&'a self, inherited: Option<&'a str>) -> &'a str {
+        self.embedder
+            .as_deref()
+            .or(inherited)
+            .unwrap_or(self.by_arch(EMBEDDER, starter::EMBEDDER))
+    }
+
+    pub fn history_turns(&self, inherited: usize) -> usize {
+        let usual = if self.with_context {
+            inherited
+        } else {
+            self.by_arch(inherited, 1)
+        };
+        self.examples.history_turns.map_or(usual, usize::from)
+    }
+
+    pub fn references(&self) -> Mix {
+        let usual = if self.with_context || self.arch == Arch::Bart {
+            Mix::robust()
+        } else {
+            Mix::only(Kind::None)
+        };
+        self.references.clone().unwrap_or(usual)
+    }
+
+    pub fn batch_size(&self) -> usize {
+        self.batch_size.unwrap_or(self.by_arch(16, 64)).into()
+    }
+
+    pub fn steps(&self, per_epoch: usize) -> usize {
+        self.steps.map_or(
+            per_epoch * self.epochs.unwrap_or(self.by_arch(3, 10)) as usize,
+            |steps| steps as usize,
+        )
+    }
+
+    /// The starter is a tenth of KoBART's size, and hardly moves at KoBART's rate. The second paper's
+    /// rates, 1e-5 and 1e-4, need far more data than most corpora have.
     pub fn peak_rate(&self) -> f32 {
-        self.learning_rate
-            .unwrap_or(if self.base == crate::model::STARTER {
-                5e-4
-            } else {
-                5e-5
-            })
+        let bart = if self.base() == STARTER { 5e-4 } else { 5e-5 };
+        self.learning_rate.unwrap_or(self.by_arch(bart, 1e-3))
+    }
+
+    /// The first paper has AdamW, and the second Adam.
+    pub fn weight_decay(&self) -> f32 {
+        self.by_arch(0.01, 0.0)
     }
 }
 

@@ -1,17 +1,16 @@
-//! The model in training: a base with its vocabulary made ready, its loss, and its saving.
+//! The model in training: its loss, and its saving.
 
 use super::{
+    base::Base,
     examples::Encoded,
     optimiser::{Optimiser, Slot},
     tensors::{self, Stored},
 };
 use crate::{
     model::{
-        Manifest, ModelFolder, Runtime, SAFETENSORS, Weights,
-        bart::{self, Bart},
+        Manifest, ModelFolder, Runtime, SAFETENSORS, bart,
         tokenizer::Tokenizer,
-        torch::{Dropout, Torch},
-        vocabulary::TokenizerJson,
+        torch::{Dropout, Network},
     },
     storage,
 };
@@ -32,54 +31,28 @@ const IGNORED: f64 = -100.0;
 pub struct Student {
     pub base: ModelFolder,
     pub tokenizer: Arc<Tokenizer>,
-    tokenizer_json: String,
-    pub bart: Bart<Torch>,
+    vocabulary: (&'static str, Vec<u8>),
+    network: Box<dyn Network>,
     pub optimiser: Optimiser,
 }
 
-/// Adds rows for new tokens, each the mean of the old ones with a little seeded noise.
-fn grow_vocabulary(weights: &mut Weights, [old, new]: [usize; 2], width: usize) -> Result<()> {
-    tch::manual_seed(0);
-    let added = (new - old) as i64;
-    for name in [bart::EMBEDDINGS, bart::OUTPUT]
-        .into_iter()
-        .filter(|name| weights.has(name))
-        .collect::<Vec<_>>()
-    {
-        let table = weights.get(name, &[old, width])?.tensor();
-        let rows = table.mean_dim(0, true, None)
-            + Tensor::randn([added, width as i64], tch::kind::FLOAT_CPU) * table.std(true) / 2.0;
-        weights.insert_tensor(name, &Tensor::cat(&[table, rows], 0));
-    }
-    if weights.has(bart::OUTPUT_BIAS) {
-        let bias = weights.get(bart::OUTPUT_BIAS, &[1, old])?.tensor();
-        weights.insert_tensor(bart::OUTPUT_BIAS, &bias.constant_pad_nd([0, added]));
-    }
-    Ok(())
-}
-
 impl Student {
-    pub fn new(mut base: ModelFolder, runtime: &Runtime) -> Result<Self> {
-        let torch = runtime.for_training()?;
-        let mut json = TokenizerJson::parse(&base.files.required("tokenizer.json")?)?;
-        json.prepare();
-        let (mut weights, old) = (base.weights()?, base.config.vocab_size);
-        if json.size() > old {
-            grow_vocabulary(&mut weights, [old, json.size()], base.config.d_model)?;
-            base.config.vocab_size = json.size();
-        }
-        let tokenizer_json = json.into_string();
-        let tokenizer = Tokenizer::new(tokenizer_json.as_bytes(), base.config.vocab_size)?.into();
-        let bart = Bart::load(torch, &base.config, &weights)?;
+    pub fn new(base: Base, runtime: &Runtime) -> Result<Self> {
+        let network = base
+            .model
+            .config
+            .network(runtime.for_training()?, &base.weights)?;
         let mut slots = Vec::new();
-        for variable in bart
-            .backend
+        for variable in network
+            .backend()
             .variables
             .borrow()
             .iter()
             .filter(|variable| variable.names != [bart::OUTPUT_BIAS])
         {
-            let exact = weights.stacked(variable.names.clone(), &variable.part_shape())?;
+            let exact = base
+                .weights
+                .stacked(variable.names.clone(), &variable.part_shape())?;
             slots.push(Slot::new(
                 variable.names.clone(),
                 variable.tensor.shallow_clone(),
@@ -87,12 +60,16 @@ impl Student {
             ));
         }
         Ok(Self {
-            base,
-            tokenizer,
-            tokenizer_json,
-            bart,
+            base: base.model,
+            tokenizer: base.tokenizer.into(),
+            vocabulary: base.vocabulary,
+            network,
             optimiser: Optimiser(slots),
         })
+    }
+
+    fn is_bart(&self) -> bool {
+        self.base.config.bart().is_ok()
     }
 
     /// The mean cross-entropy of the replies' tokens, and how many there are.
@@ -102,7 +79,7 @@ impl Student {
             .iter()
             .map(|example| &example.reply[..example.reply.len() - 1])
             .collect();
-        let next = self.bart.backend.indices(
+        let next = self.network.backend().indices(
             batch
                 .iter()
                 .flat_map(|example| &example.reply[1..])
@@ -110,20 +87,22 @@ impl Student {
         );
         // oneDNN compiles a kernel for each new shape, which costs more than running it. One more
         // example, whose loss is not counted, rounds the rows up so that shapes come again.
-        for sequences in [&mut prompts, &mut read] {
+        // An RNN would pay for that with further steps.
+        for sequences in [&mut prompts, &mut read]
+            .into_iter()
+            .filter(|_| self.is_bart())
+        {
             let rows: usize = sequences.iter().map(|sequence| sequence.len()).sum();
             let unit = if rows < 512 {
                 FILLER.len() / 2
             } else {
                 FILLER.len()
             }
-            .min(self.base.config.max_position_embeddings);
+            .min(self.base.config.max_tokens());
             sequences.push(&FILLER[..unit - rows % unit]);
         }
-        self.bart.backend.dropout.set(dropout);
-        let logits = self
-            .bart
-            .forward(&self.bart.batch(&prompts), &self.bart.batch(&read));
+        self.network.backend().dropout.set(dropout);
+        let logits = self.network.logits(&prompts, &read);
         let labels = next.pad([0, logits.size()[0] - next.size()[0]], "constant", IGNORED);
         (
             logits.log_softmax(-1, Kind::Float).nll_loss(&labels),
@@ -140,7 +119,7 @@ impl Student {
             .collect()
     }
 
-    /// Writes a folder that transformers loads as a `BartForConditionalGeneration`.
+    /// Writes the model's folder. transformers loads a BART's as a `BartForConditionalGeneration`.
     pub fn save(
         &self,
         snapshot: &[Tensor],
@@ -148,8 +127,8 @@ impl Student {
         mut manifest: Manifest,
         folder: &Path,
     ) -> Result<()> {
-        let vocabulary = self.base.config.vocab_size;
-        let variables = self.bart.backend.variables.borrow();
+        let vocabulary = self.base.config.vocabulary();
+        let variables = self.network.backend().variables.borrow();
         let bias = variables
             .iter()
             .find(|variable| variable.names == [bart::OUTPUT_BIAS])
@@ -158,9 +137,10 @@ impl Student {
             bart::OUTPUT_BIAS.to_owned(),
             bias.unwrap_or_else(|| Tensor::zeros([1, vocabulary as i64], tch::kind::FLOAT_CPU)),
         )];
+        named.retain(|_| self.is_bart());
         for (slot, weights) in self.optimiser.0.iter().zip(snapshot) {
             let names = slot.names.iter().map(|name| {
-                if name == bart::OUTPUT {
+                if name == bart::OUTPUT || !self.is_bart() {
                     name.clone()
                 } else {
                     format!("model.{name}")
@@ -177,19 +157,6 @@ impl Student {
         )?));
 
         let mut config: Map<String, Value> = self.base.files.required_json("config.json")?;
-        STALE_KEYS
-            .split_whitespace()
-            .for_each(|key| drop(config.shift_remove(key)));
-        config.extend([
-            (
-                "architectures".into(),
-                json!(["BartForConditionalGeneration"]),
-            ),
-            ("vocab_size".into(), vocabulary.into()),
-            ("dtype".into(), "float32".into()),
-            ("forced_eos_token_id".into(), Value::Null),
-            ("tokenizer_class".into(), "PreTrainedTokenizerFast".into()),
-        ]);
         let special = &self.base.special;
         let unsaid = self
             .tokenizer
@@ -203,20 +170,33 @@ impl Student {
             "max_new_tokens": manifest.decoding.max_tokens,
             "suppress_tokens": unsaid.collect::<Vec<_>>(),
         });
-        let text_of = |id: Option<u64>| id.and_then(|id| self.tokenizer.control_text(id as u32));
-        let tokenizer_config = json!({
-            "tokenizer_class": "PreTrainedTokenizerFast",
-            "eos_token": text_of(generation["eos_token_id"].as_u64()),
-            "pad_token": text_of(generation["pad_token_id"].as_u64()),
-            "model_max_length": self.base.config.max_position_embeddings,
-            "model_input_names": ["input_ids", "attention_mask"],
-            "clean_up_tokenization_spaces": false,
-        });
-        storage::write(
-            &folder.join("tokenizer.json"),
-            self.tokenizer_json.as_bytes(),
-        )?;
-        storage::write_json(&folder.join("tokenizer_config.json"), &tokenizer_config)?;
+        if self.is_bart() {
+            STALE_KEYS
+                .split_whitespace()
+                .for_each(|key| drop(config.shift_remove(key)));
+            config.extend([
+                (
+                    "architectures".into(),
+                    json!(["BartForConditionalGeneration"]),
+                ),
+                ("vocab_size".into(), vocabulary.into()),
+                ("dtype".into(), "float32".into()),
+                ("forced_eos_token_id".into(), Value::Null),
+                ("tokenizer_class".into(), "PreTrainedTokenizerFast".into()),
+            ]);
+            let text_of =
+                |id: Option<u64>| id.and_then(|id| self.tokenizer.control_text(id as u32));
+            let tokenizer_config = json!({
+                "tokenizer_class": "PreTrainedTokenizerFast",
+                "eos_token": text_of(generation["eos_token_id"].as_u64()),
+                "pad_token": text_of(generation["pad_token_id"].as_u64()),
+                "model_max_length": self.base.config.max_tokens(),
+                "model_input_names": ["input_ids", "attention_mask"],
+                "clean_up_tokenization_spaces": false,
+            });
+            storage::write_json(&folder.join("tokenizer_config.json"), &tokenizer_config)?;
+        }
+        storage::write(&folder.join(self.vocabulary.0), &self.vocabulary.1)?;
         storage::write_json(&folder.join("generation_config.json"), &generation)?;
         storage::write_json(&folder.join("config.json"), &config)?;
         storage::write_json(&folder.join(Manifest::FILE), &manifest)
