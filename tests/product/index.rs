@@ -1,0 +1,214 @@
+//! `index`, and serving with indexes and FAQs.
+
+use crate::common::{Place, mentions, wait_until};
+use serde_json::json;
+use std::fs;
+
+pub const FILM: [&str; 4] = [
+    "지금 만나러 갑니다 보고 왔어",
+    "진짜 그거 슬픈데 어땠어?",
+    "너무 슬퍼 ㅠㅠ",
+    "그치.. 정말 명작이야",
+];
+pub const EXAM: [&str; 4] = [
+    "오늘 시험 망했어..",
+    "아 진짜...? 괜찮아 ??",
+    "너무 슬퍼 ㅠㅠ",
+    "힘내.. 다음엔 잘 볼 수 있을 거야!",
+];
+const RETURNS: &str = "반품 배송비 안내\n● 단순 변심:  3,000원\n● 문의: 02-1234-5678, https://shop.example.com/returns?a=1&b=2";
+
+fn write_faq(place: &Place) {
+    let rows = format!(
+        "질문,답변\n배송비는 얼마인가요?,\"기본 3,000원입니다.\"\n반품 배송비,\"{RETURNS}\"\n비밀번호를 잊어버렸어요,로그인 화면에서 재설정해 주세요.\n"
+    );
+    place.write("faq.csv", rows.replace('\n', "\r\n"));
+    place.run("index --faq faq.csv --out faq");
+}
+
+#[test]
+fn the_papers_table_1_gets_each_context_its_own_reference() {
+    let place = Place::new();
+    place.write_dialogues("table.jsonl", &[FILM, EXAM]);
+    for method in ["tuned", "paper"] {
+        place.run(&format!(
+            "index table.jsonl --out index --force --retrieval {method}"
+        ));
+        let server = place.serve("--index index --explain");
+        for dialogue in [FILM, EXAM] {
+            assert_eq!(server.ask(&dialogue[..3])["reference"]["text"], dialogue[3]);
+            assert_eq!(server.ask(&dialogue[..1])["reference"]["text"], dialogue[1]);
+        }
+        assert_eq!(
+            server.ask(&["나 이번 시험 망쳤어", "헐 괜찮아?", "너무 슬퍼 ㅠㅠ"])["reference"]["text"],
+            EXAM[3]
+        );
+        assert!(
+            server.ask(&["프린터 드라이버 설치 방법"])["prompt"]
+                .as_str()
+                .unwrap()
+                .ends_with("<refer> <empty>")
+        );
+    }
+    let private = place.serve("--index index").ask(&FILM[..3]);
+    assert_eq!(private["reference"], json!({"score": 1.0}));
+}
+
+#[test]
+fn an_faq_answers_word_for_word_and_makes_nothing_up() {
+    let place = Place::new();
+    write_faq(&place);
+    let server = place.serve("--index faq --fallback 모르겠어요");
+    let question = "반품 택배비 얼마에요";
+    for history in [
+        &[question][..],
+        &[FILM[0], FILM[1], question],
+        &[question, RETURNS, question],
+    ] {
+        let answer = server.ask(history);
+        assert_eq!(
+            (&answer["reply"], &answer["source"]),
+            (&json!(RETURNS), &json!("faq"))
+        );
+    }
+    assert_eq!(
+        server.ask(&["배송비 얼마야"])["reply"],
+        "기본 3,000원입니다."
+    );
+    let miss = server.ask(&["오늘 날씨 어때?"]);
+    assert_eq!(
+        (&miss["reply"], &miss["source"]),
+        (&json!("모르겠어요"), &json!("fallback"))
+    );
+    assert_eq!(
+        server.metric(r#"malbeot_replies_total{source="fallback"}"#),
+        1.0
+    );
+}
+
+#[test]
+fn an_faq_wins_over_old_logs_which_answer_the_rest() {
+    let place = Place::new();
+    write_faq(&place);
+    place.write_dialogues(
+        "logs.jsonl",
+        &[&["배송비 얼마야", "2,500원이에요"][..], &EXAM],
+    );
+    place.run("index logs.jsonl --out logs");
+    let server = place.serve("--index logs --index faq");
+    assert_eq!(
+        server.ask(&["배송비 얼마야"])["reply"],
+        "기본 3,000원입니다."
+    );
+    assert_eq!(server.ask(&EXAM[..3])["reply"], EXAM[3]);
+}
+
+#[test]
+fn a_style_is_preferred_and_a_reply_is_not_repeated() {
+    let place = Place::new();
+    place.write(
+        "pairs.csv",
+        "question,answer,style\n뭐 해?,그냥 쉬고 있어,casual\n뭐 해?,책을 읽고 있어요,polite\n",
+    );
+    place.run("index pairs.csv --out index");
+    let server = place.serve("--index index --explain");
+    assert_eq!(
+        server.ask(&["뭐 해?"])["reference"]["text"],
+        "그냥 쉬고 있어"
+    );
+    assert_eq!(
+        server.reply(json!({"history": ["뭐 해?"], "style": "polite"}))["reference"]["text"],
+        "책을 읽고 있어요"
+    );
+    assert_eq!(
+        server.ask(&["뭐 해?", "그냥 쉬고 있어", "뭐 해?"])["reference"]["text"],
+        "책을 읽고 있어요"
+    );
+}
+
+#[test]
+fn a_rebuild_embeds_only_new_turns_and_forgets_deleted_ones() {
+    let place = Place::new();
+    place.write_dialogues("logs.jsonl", &[FILM, EXAM]);
+    place.run("index logs.jsonl --out index");
+    place.write_dialogues("logs.jsonl", &[&FILM[..], &["새 질문", "새 답"]]);
+    place.refuses("index logs.jsonl --out index", "--force");
+    assert!(mentions(&place.path("index"), "시험"));
+    assert!(
+        place
+            .run("index logs.jsonl --out index --force")
+            .1
+            .contains("embedded 1 new turns")
+    );
+    assert!(!mentions(&place.path("index"), "시험"));
+    place.run("index logs.jsonl --out fresh");
+    for file in ["index.json", "embeddings.bin"] {
+        assert!(
+            fs::read(place.path("index").join(file)).unwrap()
+                == fs::read(place.path("fresh").join(file)).unwrap()
+        );
+    }
+}
+
+#[test]
+fn a_damaged_index_is_refused_and_a_killed_rebuild_leaves_the_old_one() {
+    let place = Place::new();
+    place.write_dialogues("logs.jsonl", &[FILM, EXAM]);
+    place.run("index logs.jsonl --out index");
+    for name in ["entries.json", "turns.bin", "space.bin", "graph.bin"] {
+        let (file, bytes) = (
+            format!("index/{name}"),
+            fs::read(place.path("index").join(name)).unwrap(),
+        );
+        let mut flipped = bytes.clone();
+        flipped[bytes.len() / 2] ^= 1;
+        for damaged in [&flipped, &bytes[..bytes.len() - 1]] {
+            place.write(&file, damaged);
+            place.refuses(
+                "chat --index index",
+                &format!("{name} does not match its checksum"),
+            );
+        }
+        place.write(&file, bytes);
+    }
+    let mut rebuild = place
+        .command("index CORPUS --out index --force")
+        .stderr(fs::File::create(place.path("log")).unwrap())
+        .spawn()
+        .unwrap();
+    wait_until(|| mentions(&place.path("log"), "Kept"));
+    rebuild.kill().unwrap();
+    rebuild.wait().unwrap();
+    assert_eq!(
+        place.serve("--index index").ask(&EXAM[..3])["reply"],
+        EXAM[3]
+    );
+}
+
+/// Folders that a release wrote open in every later one.
+#[test]
+fn folders_of_format_1_open() {
+    let place = Place::new();
+    let archive = fs::File::open(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/fixtures/format-1.tar.gz"
+    ))
+    .unwrap();
+    tar::Archive::new(flate2::read::GzDecoder::new(archive))
+        .unpack(place.path(""))
+        .unwrap();
+    let server = place.serve("--model model --explain");
+    let answer = server.ask(&EXAM[..3]);
+    assert_eq!(
+        (&answer["reference"]["text"], &answer["reply"]),
+        (&json!(EXAM[3]), &json!(EXAM[3]))
+    );
+    assert_eq!(
+        place.serve("--model mtrnn").ask(&FILM[..1])["reply"],
+        FILM[1]
+    );
+    assert_eq!(
+        place.serve("--index faq").ask(&["비번 까먹었어요"])["reply"],
+        "로그인 화면에서 재설정해 주세요."
+    );
+}

@@ -1,0 +1,8 @@
+//! The binary as its users run it. These need the starter's embedder, which is fetched once.
+
+mod common;
+mod index;
+mod operation;
+mod protocols;
+mod serve;
+mod train;
