@@ -1,0 +1,1 @@
+"""Benchmarks: malbeot beside its peers, on the same weights and cores."""
