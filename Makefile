@@ -5,7 +5,7 @@ CARGO = LIBTORCH=$${LIBTORCH:-$$(scripts/libtorch.sh $(TORCH))} && export LIBTOR
 PEERS ?= target/peers
 PYTHON = $(PEERS)/bin/python
 
-.PHONY: serve build test interop lint bench probe
+.PHONY: serve build package test interop lint bench probe
 
 serve: build
 	target/release/malbeot serve $(FLAGS)
@@ -13,6 +13,9 @@ serve: build
 build:
 	$(CARGO) build --release --locked
 	-@scripts/dictionary.sh
+
+package: build
+	scripts/package.sh
 
 test:
 	@scripts/dictionary.sh
