@@ -34,11 +34,13 @@ def korean(load: Workload) -> None:
 
 
 def english(load: Workload) -> None:
-    table(load.data / "xpersona-en.jsonl", load.english_model(), load.english_model("none"), "word")
+    for recipe in ("paper", "robust"):
+        table(load.data / "xpersona-en.jsonl", load.english_model(recipe), load.english_model("none"), "word")
 
 
 def is_formal(reply: str) -> bool:
-    return bool(re.search(r"(요|죠|니다|니까|시오)([^가-힣]|$)", reply))
+    """Whether any sentence has a polite ending. `-으니까` and nouns such as `필요` are not one."""
+    return bool(re.search(r"((?<![필중주])요|죠|니다|[습입합됩십]니까|시오)([^가-힣]|$)", reply))
 
 
 def styles(load: Workload) -> None:

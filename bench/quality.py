@@ -91,7 +91,7 @@ def compare_drafting(name: str, model: object, bodies: list[Json], *flags: objec
 
 def drafting(load: Workload) -> None:
     english, manual = load.data / "xpersona-en.jsonl", load.data / "hgtods-manual.jsonl"
-    korean = load.trained(manual.name, "robust", "--base", "starter")
+    korean = load.trained(manual.name, "paper", "--base", "starter")
     for name, model, corpus in [
         ("bart-base on xpersona-en", load.english_model(), english),
         ("starter on hgtods-manual", korean, manual),

@@ -168,6 +168,7 @@ impl Probe {
                     engine.add(
                         Job {
                             prompt,
+                            start: None,
                             decoding: decoding.clone(),
                             seed: 0,
                         },
@@ -182,7 +183,7 @@ impl Probe {
                 json!(replies)
             }
             Question::Gradients { examples } => {
-                let student = Student::new(Base::new(model()?)?, &self.runtime)?;
+                let student = Student::new(Base::new(model()?, 0)?, &self.runtime)?;
                 let batch: Vec<_> = examples
                     .into_iter()
                     .map(|(prompt, reply)| Encoded { prompt, reply })

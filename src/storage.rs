@@ -83,18 +83,19 @@ pub fn scratch_beside(path: &Path) -> Result<TempDir> {
 /// Where a command will put a folder.
 pub struct Destination {
     path: PathBuf,
-    marker: &'static str,
+    files: &'static [&'static str],
     force: bool,
 }
 
 impl Destination {
     /// Checks, before any work is done, that the folder can be written and that nothing would be
-    /// lost. Folders that this command made hold a JSON file `marker` with a `format_version`.
-    pub fn new(path: &Path, marker: &'static str, force: bool) -> Result<Self> {
+    /// lost. The first of `files`, JSON with a `format_version`, marks the folder as this command's.
+    /// None of them is carried over from a folder that is replaced.
+    pub fn new(path: &Path, files: &'static [&'static str], force: bool) -> Result<Self> {
         // Through a link, it is the folder that gets replaced.
         let destination = Self {
             path: fs::canonicalize(path).unwrap_or(path.components().collect()),
-            marker,
+            files,
             force,
         };
         destination.check()?;
@@ -109,8 +110,9 @@ impl Destination {
         {
             return Ok(());
         }
-        let marker = fs::read(self.path.join(self.marker)).unwrap_or_default();
-        let ours = parse_versioned::<serde::de::IgnoredAny>(self.marker, &marker, u32::MAX).is_ok();
+        let marker = fs::read(self.path.join(self.files[0])).unwrap_or_default();
+        let ours =
+            parse_versioned::<serde::de::IgnoredAny>(self.files[0], &marker, u32::MAX).is_ok();
         ensure!(
             ours,
             "{shown} exists, and this command did not make it; choose another --out"
@@ -142,11 +144,14 @@ impl Destination {
         }
         for entry in walkdir::WalkDir::new(&self.path).min_depth(1) {
             let entry = entry?;
-            let kept = new.join(entry.path().strip_prefix(&self.path)?);
-            match entry.file_type().is_dir() {
-                _ if kept.exists() => {}
-                true => fs::create_dir(kept)?,
-                false => fs::hard_link(entry.path(), kept)?,
+            let inside = entry.path().strip_prefix(&self.path)?;
+            let (kept, ours) = (
+                new.join(inside),
+                self.files.iter().any(|name| inside == Path::new(name)),
+            );
+            if !entry.file_type().is_dir() && !ours && !kept.exists() {
+                fs::create_dir_all(kept.parent().unwrap_or(new))?;
+                fs::hard_link(entry.path(), kept)?;
             }
         }
         if renameat_with(CWD, new, CWD, &self.path, RenameFlags::EXCHANGE).is_err() {
@@ -164,7 +169,7 @@ mod tests {
     use super::*;
 
     fn make(path: &Path, force: bool, text: &str) -> Result<()> {
-        Destination::new(path, "ours.json", force)?.write(|folder| {
+        Destination::new(path, &["ours.json", "data", "old/data"], force)?.write(|folder| {
             write(&folder.join("ours.json"), br#"{"format_version": 1}"#)?;
             ensure!(!text.is_empty(), "failed midway");
             write(&folder.join("data"), text.as_bytes())
@@ -177,6 +182,8 @@ mod tests {
         let path = root.path().join("deep/out");
         make(&path, false, "first").unwrap();
         fs::write(path.join("notes.txt"), "mine").unwrap();
+        fs::create_dir(path.join("old")).unwrap();
+        fs::write(path.join("old/data"), "stale").unwrap();
         assert!(
             make(&path, false, "second")
                 .unwrap_err()
@@ -186,6 +193,7 @@ mod tests {
         assert!(make(&path, true, "").is_err());
         assert_eq!(fs::read_to_string(path.join("data")).unwrap(), "first");
         make(&path, true, "third").unwrap();
+        assert!(!path.join("old").exists());
         assert_eq!(fs::read_to_string(path.join("data")).unwrap(), "third");
         assert_eq!(fs::read_to_string(path.join("notes.txt")).unwrap(), "mine");
         assert_eq!(fs::read_dir(root.path().join("deep")).unwrap().count(), 1);

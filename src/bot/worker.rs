@@ -202,6 +202,9 @@ impl Worker {
                 (reply.prompt, reply.prompt_tokens) = (Some(prompt.render("")), encoded.ids.len());
                 let job = Job {
                     prompt: encoded,
+                    start: prompt
+                        .style
+                        .and_then(|style| self.tokenizer.style_start(&self.styles, style)),
                     decoding: job.decoding,
                     seed: job.seed,
                 };

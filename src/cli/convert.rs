@@ -6,6 +6,9 @@ use std::io::{self, BufWriter, Write};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Read as `index --faq` does: unmasked, with answers word for word
+    #[arg(long)]
+    faq: bool,
     #[command(flatten)]
     corpus: Corpus,
 }
@@ -13,6 +16,7 @@ pub struct Args {
 impl Args {
     pub fn run(mut self) -> Result<()> {
         self.corpus.options.preview = true;
+        self.corpus.options.published = self.faq;
         let mut out = BufWriter::new(io::stdout().lock());
         self.corpus
             .stream(&mut |dialogue| Ok(writeln!(out, "{}", serde_json::to_string(&dialogue)?)?))?;

@@ -55,13 +55,13 @@ pub struct Model {
     /// A folder, a TorchScript file or a hub id
     #[arg(long, env = "MALBEOT_MODEL", value_name = "DIR|FILE.pt|HUB_ID", default_value = STARTER)]
     pub model: String,
-    /// An index or an FAQ; repeat it, or part folders with a colon, for several [default: the model's own]
+    /// An index or an FAQ; repeat it, or part folders with a comma, for several [default: the model's own]
     #[arg(
         long,
         env = "MALBEOT_INDEX",
         value_name = "DIR",
         num_args = 1,
-        value_delimiter = ':'
+        value_delimiter = ','
     )]
     pub index: Vec<PathBuf>,
     /// Generate without references

@@ -34,7 +34,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(mut self) -> Result<()> {
-        let destination = Destination::new(&self.output.out, Index::MANIFEST, self.output.force)?;
+        let destination = Destination::new(&self.output.out, Index::FILES, self.output.force)?;
         self.corpus.options.published = self.faq;
         let (dialogues, _) = self.corpus.read()?;
         let embedder = Ledger::open(

@@ -27,8 +27,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let destination =
-            Destination::new(&self.output.out, prepare::STATISTICS, self.output.force)?;
+        let destination = Destination::new(&self.output.out, prepare::FILES, self.output.force)?;
         let (dialogues, _) = self.corpus.read()?;
         let embedder = CachedEmbedder::load(&self.embedder, &self.runtime, CachedEmbedder::LARGE)?;
         let statistics = destination

@@ -9,6 +9,12 @@ pub const EMPTY: &str = "<empty>";
 /// Opens the prompt of a model that was trained on styles.
 pub const STYLE: &str = "<style>";
 
+/// The token that the decoder starts from for a model's style of this number. A name in the prompt
+/// is too faint a signal by itself.
+pub fn style_start(number: usize) -> String {
+    format!("<style{number}>")
+}
+
 /// The paper's four markers, which every generator's tokenizer must have.
 pub const MARKERS: [&str; 4] = [USER, AGENT, REFER, EMPTY];
 

@@ -26,6 +26,8 @@ const FREE_ROWS: usize = 6;
 #[derive(Clone, Debug)]
 pub struct Job {
     pub prompt: EncodedPrompt,
+    /// In the place of the decoder's usual start token.
+    pub start: Option<u32>,
     pub decoding: Decoding,
     pub seed: u64,
 }

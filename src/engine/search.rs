@@ -37,6 +37,8 @@ pub struct Search {
 
 impl Search {
     pub fn new(job: Job, special: &SpecialTokens) -> Self {
+        let mut opening = special.opening.clone();
+        opening[0] = job.start.unwrap_or(opening[0]);
         let strategy = match job.decoding {
             Decoding { beams: 2.., .. } => Strategy::Beams(Beams::new()),
             Decoding { temperature, .. } if temperature > 0.0 => {
@@ -48,7 +50,7 @@ impl Search {
             reference: job.prompt.ids[job.prompt.reference].to_vec(),
             decoding: job.decoding,
             strategy,
-            sequences: vec![special.opening.clone()],
+            sequences: vec![opening],
             opening: special.opening.len(),
             read: 0,
             drafted: 0,

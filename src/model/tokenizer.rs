@@ -65,6 +65,16 @@ impl Tokenizer {
         self.scheme.control().iter().map(|&(id, _)| id)
     }
 
+    /// Where the decoder starts for one of the model's `styles`, if that has a token.
+    pub fn style_start(&self, styles: &[String], style: &str) -> Option<u32> {
+        let marker = prompt::style_start(styles.iter().position(|known| known == style)?);
+        self.scheme
+            .control()
+            .iter()
+            .find(|token| token.1 == marker)
+            .map(|token| token.0)
+    }
+
     pub fn control_text(&self, id: u32) -> Option<&str> {
         self.scheme
             .control()

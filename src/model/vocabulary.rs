@@ -9,6 +9,9 @@ use regex::Regex;
 use serde_json::{Value, json};
 use std::{collections::HashMap, sync::LazyLock};
 
+/// Further styles are only named in the prompt.
+const MOST_STYLE_TOKENS: usize = 64;
+
 /// Whether an added token steers the model, as `</s>` and `[CLS]` do. KoBART marks emoticons as
 /// special too, so that flag does not tell.
 pub fn is_control(token: &str) -> bool {
@@ -109,7 +112,7 @@ impl TokenizerJson {
     }
 
     /// Makes a base model's tokenizer ready to train: every id keeps its meaning, and new ones may follow.
-    pub fn prepare(&mut self) {
+    pub fn prepare(&mut self, styles: usize) {
         // Added tokens are numbered from the end of the model's own, so they must join those first.
         let own = self.tokens().len() as u32;
         for (id, token) in self
@@ -130,6 +133,8 @@ impl TokenizerJson {
         for marker in prompt::MARKERS.into_iter().chain([prompt::STYLE]) {
             self.add_marker(marker);
         }
+        (0..styles.min(MOST_STYLE_TOKENS))
+            .for_each(|number| self.add_marker(&prompt::style_start(number)));
         self.0["truncation"] = Value::Null;
         self.0["padding"] = Value::Null;
     }

@@ -36,8 +36,15 @@ fn settings_checksum(settings: &Settings) -> Result<String> {
 }
 
 impl Index {
-    /// The file that marks a folder as an index.
-    pub const MANIFEST: &str = "index.json";
+    const MANIFEST: &str = "index.json";
+    pub const FILES: &[&str] = &[
+        Self::MANIFEST,
+        ENTRIES,
+        RECORDS,
+        SPACE,
+        GRAPH,
+        super::ledger::FILE,
+    ];
 
     /// Writes into an empty folder.
     pub fn save(&self, folder: &Path) -> Result<()> {

@@ -13,7 +13,7 @@ use std::{
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 /// For each text its hash and its f16 vector, then a checksum of all. Serving never reads it.
-const FILE: &str = "embeddings.bin";
+pub(super) const FILE: &str = "embeddings.bin";
 /// Its embedding tells whether a ledger is of this embedder.
 const PROBE: &str = "오늘 주문하면 언제 받을 수 있나요?";
 

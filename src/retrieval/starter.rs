@@ -66,7 +66,7 @@ pub fn index(embedder: &dyn Embedder) -> Result<Index> {
     };
     let index = Index::build(&dialogues()?, settings, embedder, true)?;
     _ = std::fs::remove_dir_all(&folder);
-    if let Err(error) = Destination::new(&folder, Index::MANIFEST, true)
+    if let Err(error) = Destination::new(&folder, Index::FILES, true)
         .and_then(|place| place.write(|new| index.save(new)))
     {
         tracing::warn!("the next start will build it again: {error:#}");

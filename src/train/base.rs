@@ -24,9 +24,14 @@ pub struct Base {
 }
 
 impl Base {
-    pub(super) fn choose(settings: &Settings, training: &[&Dialogue]) -> Result<Self> {
+    pub(super) fn choose(
+        settings: &Settings,
+        training: &[&Dialogue],
+        styles: usize,
+    ) -> Result<Self> {
         if settings.arch == Arch::Bart {
-            let base = ModelFolder::open(settings.base()).and_then(Self::new);
+            let base =
+                ModelFolder::open(settings.base()).and_then(|model| Self::new(model, styles));
             return base.with_context(|| format!("cannot load the base model {}", settings.base()));
         }
         let tokens = lexicon::learn(
@@ -53,10 +58,10 @@ impl Base {
             (lexicon::FILE, serde_json::to_vec(&tokens)?),
             (SAFETENSORS, weights),
         ];
-        Self::new(ModelFolder::read(Files::Fresh(files))?)
+        Self::new(ModelFolder::read(Files::Fresh(files))?, styles)
     }
 
-    pub fn new(mut model: ModelFolder) -> Result<Self> {
+    pub fn new(mut model: ModelFolder, styles: usize) -> Result<Self> {
         let mut weights = model.weights()?;
         let Config::Bart(config) = &mut model.config else {
             let vocabulary = (lexicon::FILE, model.files.required(lexicon::FILE)?);
@@ -68,7 +73,7 @@ impl Base {
             });
         };
         let mut json = TokenizerJson::parse(&model.files.required("tokenizer.json")?)?;
-        json.prepare();
+        json.prepare(styles);
         if json.size() > config.vocab_size {
             grow_vocabulary(
                 &mut weights,

@@ -18,8 +18,18 @@ use rand::{
     seq::{IndexedRandom, SliceRandom},
 };
 
+use std::collections::HashMap;
+
 /// So often the style is left out, so that a request need not name one.
 const UNSTYLED: f64 = 0.2;
+/// A history is mostly in its reply's style, so a model would read the style there and pass over
+/// the one asked for. So often a reply gets the history of its twin in another style, and so often,
+/// lacking a twin, that of a random reply if it is in another style.
+const TWINNED: f64 = 0.6;
+const MISMATCHED: f64 = 0.4;
+/// So often a twin gives way to the reply itself as the reference, or a model would learn to change
+/// every reference's style.
+const SAME_STYLE: f64 = 0.3;
 /// Batches are cut from so many batches' worth of examples sorted by length, to pad less.
 const GROUPED_BATCHES: usize = 16;
 
@@ -27,6 +37,8 @@ pub struct Example<'a> {
     pub pair: Pair<'a>,
     dialogue: u64,
     pub mined: Mining<'a>,
+    /// The pair whose reply was mined, if it is in another style.
+    twin: Option<Pair<'a>>,
     retrieved: Option<String>,
 }
 
@@ -37,6 +49,7 @@ pub fn collect<'a>(dialogues: &[&'a Dialogue], history_turns: usize) -> Vec<Exam
             pair,
             dialogue: fingerprint,
             mined: Mining::NotSimilar,
+            twin: None,
             retrieved: None,
         };
         dialogue.pairs(history_turns).map(example)
@@ -52,6 +65,10 @@ pub fn mine<'a>(
     embedder: &dyn Embedder,
 ) -> Result<()> {
     let miner = Miner::new(training.iter().map(|example| example.pair.reply), embedder)?;
+    let pairs: HashMap<_, _> = training
+        .iter()
+        .map(|example| (example.pair.reply, example.pair))
+        .collect();
     let replies: Vec<_> = training
         .iter()
         .chain(&*held_out)
@@ -63,6 +80,10 @@ pub fn mine<'a>(
         .zip(miner.mine(&replies, threshold, embedder)?)
     {
         example.mined = mined;
+        example.twin = mined
+            .kept()
+            .map(|reply| pairs[reply])
+            .filter(|twin| twin.style != example.pair.style);
     }
     Ok(())
 }
@@ -98,6 +119,7 @@ pub struct Batcher<'a> {
     pub tokenizer: &'a Tokenizer,
     pub special: &'a SpecialTokens,
     pub max_tokens: usize,
+    pub styles: &'a [String],
     pub mix: &'a Mix,
     pub drills: Option<Drills<'a>>,
     pub size: usize,
@@ -138,6 +160,7 @@ impl Batcher<'_> {
             .map(|drills| drills.text(pair.reply, &mut rng));
         let reply = drill.as_deref().unwrap_or(pair.reply);
         let reference = match kind {
+            Kind::Mined if example.twin.is_some() && rng.random_bool(SAME_STYLE) => Some(reply),
             Kind::Mined => example.mined.kept().or(example.retrieved.as_deref()),
             Kind::Retrieved => example.retrieved.as_deref(),
             Kind::Misleading => all.choose(&mut rng).map(|other| other.pair.reply),
@@ -145,12 +168,20 @@ impl Batcher<'_> {
             Kind::None => None,
         };
         let style = pair.style.filter(|_| !rng.random_bool(UNSTYLED));
+        let other = match (style, example.twin) {
+            (None, _) => None,
+            (_, Some(twin)) => rng.random_bool(TWINNED).then_some(twin),
+            (_, None) => all
+                .choose(&mut rng)
+                .map(|other| other.pair)
+                .filter(|other| other.style != style && rng.random_bool(MISMATCHED)),
+        };
         let prompt = self
             .tokenizer
             .encode_prompt(
                 Prompt {
                     style,
-                    history: pair.history,
+                    history: other.unwrap_or(pair).history,
                     reference,
                 },
                 self.max_tokens,
@@ -162,6 +193,9 @@ impl Batcher<'_> {
             &self.special.ends[..1],
         ]
         .concat();
+        reply[0] = style
+            .and_then(|style| self.tokenizer.style_start(self.styles, style))
+            .unwrap_or(reply[0]);
         reply.truncate(self.max_tokens);
         Ok(Encoded { prompt, reply })
     }

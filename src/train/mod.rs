@@ -18,7 +18,7 @@ use crate::{
     corpus::{Summary, split::Split},
     dialogue::Dialogue,
     eval::{self, Evaluation, Sample, Trial, Unit},
-    model::{Config, Decoding, Files, Manifest, Precision, Runtime, Trained},
+    model::{Decoding, Files, Manifest, Precision, Runtime, Trained, lexicon},
     retrieval::{self, CachedEmbedder, Index},
     storage::{self, Destination},
 };
@@ -33,6 +33,19 @@ use std::{collections::BTreeSet, fs, path::Path, time::Duration};
 pub use student::Student;
 
 pub const REPORT: &str = "report.html";
+/// The marker, then the files that only some runs write, and that must not outlive their corpus.
+const FILES: &[&str] = &[
+    Manifest::FILE,
+    "tokenizer.json",
+    "tokenizer_config.json",
+    lexicon::FILE,
+    "index/index.json",
+    "index/entries.json",
+    "index/turns.bin",
+    "index/space.bin",
+    "index/graph.bin",
+    "index/embeddings.bin",
+];
 const MOST_REPLIES_SCORED: usize = 1000;
 
 /// A run whose destination has been checked.
@@ -54,10 +67,7 @@ impl<'a> Run<'a> {
         checkpoint_every: Duration,
     ) -> Result<Self> {
         settings.check()?;
-        let (destination, checkpoint) = (
-            Destination::new(out, Manifest::FILE, force)?,
-            Checkpoint::of(out),
-        );
+        let (destination, checkpoint) = (Destination::new(out, FILES, force)?, Checkpoint::of(out));
         let resumed = match checkpoint.progress()? {
             Some(progress) if resume => Some(progress),
             Some(_) if !force => bail!(
@@ -90,7 +100,17 @@ impl<'a> Run<'a> {
             self.checkpoint.0.display()
         );
         let split = settings.examples.split.split(dialogues);
-        let mut student = Student::new(Base::choose(settings, &split.training)?, &self.runtime)?;
+        let styles: BTreeSet<_> = split
+            .training
+            .iter()
+            .filter_map(|dialogue| dialogue.style.clone())
+            .filter(|_| !settings.is_last_turn_only())
+            .collect();
+        let styles = Vec::from_iter(styles);
+        let mut student = Student::new(
+            Base::choose(settings, &split.training, styles.len())?,
+            &self.runtime,
+        )?;
         let inherited = student
             .base
             .manifest
@@ -131,13 +151,13 @@ impl<'a> Run<'a> {
                 ..Default::default()
             },
         };
-        self.fit(&mut student, &training, &held_out, &mut progress)?;
+        self.fit(&mut student, &styles, &training, &held_out, &mut progress)?;
         let weights = if progress.best.is_empty() {
             student.snapshot()
         } else {
             std::mem::take(&mut progress.best)
         };
-        let manifest = self.manifest(&student, &training, &index_settings, &progress)?;
+        let manifest = self.manifest(&student, styles, &training, &index_settings, &progress)?;
 
         let samples = self.destination.write(|folder| {
             student.save(&weights, settings.half, manifest.clone(), folder)?;
@@ -268,6 +288,7 @@ impl<'a> Run<'a> {
     fn fit(
         &self,
         student: &mut Student,
+        styles: &[String],
         training: &[Example],
         held_out: &[Example],
         progress: &mut Progress,
@@ -280,6 +301,7 @@ impl<'a> Run<'a> {
             tokenizer: &tokenizer,
             special: &special,
             max_tokens: config.max_tokens(),
+            styles,
             mix: &mix,
             drills: mix
                 .has(Kind::Random)
@@ -300,15 +322,11 @@ impl<'a> Run<'a> {
     fn manifest(
         &self,
         student: &Student,
+        styles: Vec<String>,
         training: &[Example],
         index: &retrieval::Settings,
         progress: &Progress,
     ) -> Result<Manifest> {
-        let styles: BTreeSet<_> = training
-            .iter()
-            .filter_map(|example| example.pair.style)
-            .filter(|_| !matches!(&student.base.config, Config::Rnn(rnn) if rnn.last_turn_only))
-            .collect();
         let mut lengths = training
             .iter()
             .map(|example| Ok(student.tokenizer.encode_reply(example.pair.reply)?.len()))
@@ -349,7 +367,7 @@ impl<'a> Run<'a> {
             history_turns: index.history_turns,
             embedder: index.embedder.clone(),
             no_index: !self.settings.references().shows_any(),
-            styles: styles.into_iter().map(String::from).collect(),
+            styles,
             decoding: Decoding {
                 max_tokens: max_tokens.min(student.base.config.max_tokens() - 1),
                 ..Default::default()

@@ -15,8 +15,8 @@ use serde::Serialize;
 use serde_json::json;
 use std::{fmt, path::Path};
 
-/// The file that marks a folder as ours.
-pub const STATISTICS: &str = "statistics.json";
+const STATISTICS: &str = "statistics.json";
+pub const FILES: &[&str] = &[STATISTICS, "train.jsonl", "test.jsonl"];
 
 /// The examples of one side of the split.
 #[derive(Clone, Copy, Default, Serialize)]

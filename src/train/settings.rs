@@ -52,7 +52,7 @@ pub struct Settings {
     #[arg(long, value_enum, default_value_t)]
     pub retrieval: Method,
     /// The references that the generator is shown: robust, paper, none, or shares such as
-    /// retrieved=3,none=1 of mined, retrieved, misleading, true, random and none [default: robust; none for an RNN]
+    /// retrieved=3,none=1 of mined, retrieved, misleading, true, random and none [default: robust; paper from the starter; none for an RNN]
     #[arg(long, value_name = "RECIPE")]
     references: Option<Mix>,
     /// [default: 3; 10 for an RNN]
@@ -122,9 +122,15 @@ impl Settings {
             layers: self.layers.unwrap_or(2),
             tau: (self.arch == Arch::Mtrnn).then(|| self.tau.clone().unwrap_or(vec![3.0, 4.0])),
             dropout: 0.2,
-            last_turn_only: self.history_turns(HISTORY_TURNS) == 1
-                && !self.references().shows_any(),
+            last_turn_only: self.is_last_turn_only(),
         }
+    }
+
+    /// Whether the prompt is the last turn alone, with no marker and no style.
+    pub fn is_last_turn_only(&self) -> bool {
+        self.arch != Arch::Bart
+            && self.history_turns(HISTORY_TURNS) == 1
+            && !self.references().shows_any()
     }
 
     fn by_arch<T>(&self, bart: T, rnn: T) -> T {
@@ -152,10 +158,11 @@ impl Settings {
     }
 
     pub fn references(&self) -> Mix {
-        let usual = if self.with_context || self.arch == Arch::Bart {
-            Mix::robust()
-        } else {
-            Mix::only(Kind::None)
+        let usual = match self.arch {
+            // It writes too poorly by itself to gain from doubting a reference.
+            Arch::Bart if self.base() == STARTER => Mix::only(Kind::Mined),
+            Arch::Lstm | Arch::Mtrnn if !self.with_context => Mix::only(Kind::None),
+            _ => Mix::robust(),
         };
         self.references.clone().unwrap_or(usual)
     }

@@ -22,7 +22,7 @@ def client():
 
 
 def test_a_completion_is_the_same_streamed_and_not(client):
-    assert [model.id for model in client.models.list()] == ["malbeot"]
+    assert [model.id for model in client.models.list()] == ["malbeot", "malbeot:casual", "malbeot:polite"]
     options = {"model": "malbeot", "messages": MESSAGES, "max_tokens": 4096, "presence_penalty": 0}
     whole = client.chat.completions.create(**options)
     assert whole.choices[0].finish_reason == "stop" and "먹" in whole.choices[0].message.content

@@ -243,6 +243,8 @@ fn an_lstm_and_an_mtrnn_learn_pairs_and_serve_them_in_batches() {
             marked
         );
     }
+    place.run("train pairs.jsonl --out model --force --steps 1 --arch lstm");
+    assert!(!place.path("model/index").exists());
     place.refuses(
         "train pairs.jsonl --out other --arch mtrnn --tau 0.5,2",
         "1 or more",
