@@ -188,7 +188,8 @@ def embedder(engine: str, batch: int, work: str) -> Embed:
 
     def embed(texts: list[str]) -> Any:
         lengths = [len(ids) for ids in tokenizer_of(MINILM)(texts).input_ids]
-        order, vectors = np.argsort(lengths), np.empty((len(texts), 384), np.float32)
+        order = np.argsort(lengths)
+        vectors: Any = np.empty((len(texts), 384), np.float32)
         for at in range(0, len(texts), batch):
             inputs = embedder_inputs([texts[i] for i in order[at : at + batch]])
             vectors[order[at : at + batch]] = (session(inputs) * inputs["attention_mask"][..., None]).sum(1)

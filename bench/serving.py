@@ -111,7 +111,8 @@ def generation(load: Workload) -> None:
     print(HEADER)
     with Arena() as arena:
         core_rows(arena, load)
-        for name, options in [("5 beams", {"beams": 5}), ("top-p 0.9", {"top_p": 0.9})]:
+        strategies: dict[str, Json] = {"5 beams": {"beams": 5}, "top-p 0.9": {"top_p": 0.9}}
+        for name, options in strategies.items():
             arena.row(f"One request, {name}", load.kobart, (body | options for body in load.sized(48, 16)), 6)
         arena.row("One request, 512 in, 64 out", load.kobart, load.sized(512, 64), 2)
         arena.row("With retrieval, one client", load.kobart, load.real(), 18, flags="")

@@ -50,7 +50,8 @@ def vocabulary() -> list[tuple[str, float, int | None]]:
     entries: list[tuple[str, float, int | None]] = []
     for token in dict.fromkeys([*CONTROL, *singles, *jamo, *words, *everyday]):
         fallback = known.get(unicodedata.normalize("NFKC", token), (-15.0, None))
-        entries.append((token, *known.get(token, fallback)))
+        score, row = known.get(token, fallback)
+        entries.append((token, score, row))
     spare = [f"<unused{number}>" for number in range(MARKERS)]
     return entries + [(token, -100.0, None) for token in spare + [f"<0x{b:02X}>" for b in range(256)]]
 

@@ -160,7 +160,7 @@ pub fn attend(isa: Isa, x: &Matrix, [width, heads]: [usize; 2], queries: &[Query
             },
         );
         SCORES.with_borrow_mut(|scores| {
-            let needed = 4 * query.cache.len.next_multiple_of(PAGE);
+            let needed = 8 * query.cache.len.next_multiple_of(PAGE);
             scores.resize(scores.len().max(needed), 0.0);
             attend_head(
                 isa,
@@ -189,20 +189,19 @@ dispatch!(fn attend_head(work: &Work, scores: &mut [f32]) = attend_head_with);
 
 #[inline(always)]
 fn attend_head_with<V: Lanes>(work: &Work, scores: &mut [f32]) {
-    let Range {
-        start: mut row,
-        end,
-    } = work.query.rows;
-    while row + 4 <= end {
-        if V::ROOMY {
-            attend_rows::<V, 4, 4>(work, row, scores);
-        } else {
-            attend_rows::<V, 4, 1>(work, row, scores);
-        }
-        row += 4;
+    match work.query.rows.len() {
+        8.. if V::ROOMY => attend_blocks::<V, 8, 3>(work, scores),
+        4.. if V::ROOMY => attend_blocks::<V, 4, 4>(work, scores),
+        4.. => attend_blocks::<V, 4, 1>(work, scores),
+        _ => attend_blocks::<V, 1, 4>(work, scores),
     }
-    for row in row..end {
-        attend_rows::<V, 1, 4>(work, row, scores);
+}
+
+/// The last block may overlap the one before: that is quicker than taking its rows one by one.
+#[inline(always)]
+fn attend_blocks<V: Lanes, const ROWS: usize, const WIDE: usize>(work: &Work, scores: &mut [f32]) {
+    for row in work.query.rows.clone().step_by(ROWS) {
+        attend_rows::<V, ROWS, WIDE>(work, row.min(work.query.rows.end - ROWS), scores);
     }
 }
 
@@ -237,7 +236,13 @@ fn attend_rows<V: Lanes, const ROWS: usize, const WIDE: usize>(
 
     let mut totals = [0.0; ROWS];
     for (row, (total, scores)) in totals.iter_mut().zip(scores.chunks_mut(stride)).enumerate() {
-        scores[query.cache.len - hidden(row)..].fill(f32::NEG_INFINITY);
+        let seen = query.cache.len - hidden(row);
+        for (page, scores) in groups_mut(scores).iter_mut().enumerate().skip(seen / PAGE) {
+            let places = V::load(&from_fn(|lane| lane as f32)) + V::splat((page * PAGE + 1) as f32);
+            *scores = (V::load(scores)
+                + places.if_above(V::splat(seen as f32), V::splat(f32::NEG_INFINITY)))
+            .to_array();
+        }
         *total = exp_in_place_with::<V>(scores, (head.dim as f32).sqrt().recip());
     }
 

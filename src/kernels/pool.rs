@@ -170,8 +170,8 @@ impl Pool {
 /// Calls `task` with each item and its place, on all threads.
 pub fn for_each_mut<T: Send>(items: &mut [T], task: impl Fn(usize, &mut T) + Sync) {
     let first = AtomicPtr::new(items.as_mut_ptr());
-    // SAFETY: `run` hands out each place once, and `items` stays borrowed until it returns.
     run(items.len(), |at| {
+        // SAFETY: `run` hands out each place once, and `items` stays borrowed until it returns.
         task(at, unsafe { &mut *first.load(Relaxed).add(at) })
     });
 }

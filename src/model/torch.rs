@@ -291,7 +291,7 @@ impl Backend for Torch {
     ) -> Tensor {
         let mut x = Tensor::embedding(tokens, &batch.ids, -1, false, false);
         if scale != 1.0 {
-            x = x * f64::from(scale);
+            x *= f64::from(scale);
         }
         let x = x + Tensor::embedding(positions, &batch.positions, -1, false, false);
         drop_out(normalise(&x, norm), self.dropout.get().hidden)
