@@ -97,7 +97,9 @@ def openvino_model(model: str, int8: bool) -> Any:
         OVModelForSeq2SeqLM.from_pretrained(
             model, export=True, load_in_8bit=int8, compile=False
         ).save_pretrained(out)
-    return OVModelForSeq2SeqLM.from_pretrained(out)
+    # Held to older instructions, it would still choose bf16, and then emulate it or fail.
+    held = {"INFERENCE_PRECISION_HINT": "f32"} if "ONEDNN_MAX_CPU_ISA" in os.environ else {}
+    return OVModelForSeq2SeqLM.from_pretrained(out, ov_config=held)
 
 
 def openvino(model: str, int8: bool, batch: int) -> Generate:

@@ -15,7 +15,7 @@ from .workload import Workload
 
 CELLS = {"LSTM": ["lstm"], "MTRNN (2,3)": ["mtrnn", "--tau", "2,3"], "MTRNN (3,4)": ["mtrnn", "--tau", "3,4"]}
 RATES = ["1e-3", "3e-3"]
-EPOCHS = 4
+EPOCHS = 3
 
 
 def sides(load: Workload) -> list[Path]:

@@ -16,6 +16,7 @@ use anyhow::Result;
 
 /// So many of the graph's nearest contexts are compared closely.
 const CANDIDATES: usize = 32;
+const EXACT_CANDIDATES: usize = 256;
 /// What a reply gains for having the style asked for, and loses for having just been said.
 const STYLE_BONUS: f32 = 0.15;
 const REPEAT_PENALTY: f32 = 0.05;
@@ -83,9 +84,9 @@ impl Index {
 
     fn best(&self, query: &Query, texts: &[&str], records: &[u8]) -> Option<Match> {
         let is_faq = self.settings.kind == Kind::Faq;
-        let count = if is_faq { faq::CANDIDATES } else { CANDIDATES };
+        let count = if is_faq { faq::CANDIDATES } else { std::env::var("CAND").map_or(CANDIDATES, |c| c.parse().unwrap()) };
         let nearest = match query.exact {
-            true => self.graph.exactly_nearest(records, 8 * count),
+            true => self.graph.exactly_nearest(records, EXACT_CANDIDATES),
             false => self.graph.nearest(records, count),
         };
         let candidates = nearest
