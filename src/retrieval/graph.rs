@@ -134,12 +134,14 @@ impl Graph {
         first(best, count)
     }
 
-    /// The same, by following links.
+    /// How many points a search keeps in view: about 120 of 7,500, and 380 of 750,000.
+    pub fn breadth(&self) -> usize {
+        ((13.0 * (self.len() as f32).powf(0.25)) as usize).max(64)
+    }
+
+    /// As [`Graph::exactly_nearest`], by following links.
     pub fn nearest(&self, records: &[u8], count: usize) -> Vec<usize> {
-        let breadth = count
-            .max((3.0 * (self.len() as f32).cbrt()) as usize)
-            .max(64);
-        let breadth = std::env::var("BREADTH").map_or(breadth, |b| b.parse().unwrap());
+        let breadth = self.breadth().max(count);
         if self.len() <= 16 * breadth {
             return self.exactly_nearest(records, count);
         }

@@ -14,7 +14,7 @@ use crate::{
 };
 use anyhow::Result;
 
-/// So many of the graph's nearest contexts are compared closely.
+/// At least so many of the graph's nearest contexts are compared closely.
 const CANDIDATES: usize = 32;
 const EXACT_CANDIDATES: usize = 256;
 /// What a reply gains for having the style asked for, and loses for having just been said.
@@ -84,7 +84,11 @@ impl Index {
 
     fn best(&self, query: &Query, texts: &[&str], records: &[u8]) -> Option<Match> {
         let is_faq = self.settings.kind == Kind::Faq;
-        let count = if is_faq { faq::CANDIDATES } else { std::env::var("CAND").map_or(CANDIDATES, |c| c.parse().unwrap()) };
+        let count = if is_faq {
+            faq::CANDIDATES
+        } else {
+            (self.graph.breadth() / 4).max(CANDIDATES)
+        };
         let nearest = match query.exact {
             true => self.graph.exactly_nearest(records, EXACT_CANDIDATES),
             false => self.graph.nearest(records, count),
