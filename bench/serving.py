@@ -51,7 +51,8 @@ class Arena(ExitStack):
         # CTranslate2 multiplies with MKL or oneDNN. MKL has no fast int8 path on other makers' CPUs.
         libraries = ["oneDNN"] + ["MKL"] * ("GenuineIntel" in Path("/proc/cpuinfo").read_text())
         wanted = [("ctranslate2", name, {"CT2_USE_MKL": str(int(name == "MKL"))}) for name in libraries]
-        wanted += [("openvino", "", {})] + [("transformers", "", {})] * (isa is None)
+        # OpenVINO fails when it is held to AVX2 on a CPU that has more.
+        wanted += [("openvino", "", {})] * (isa != "AVX2") + [("transformers", "", {})] * (isa is None)
         self.workers = [
             (peer, note, self.enter_context(peer_worker(self.env | env))) for peer, note, env in wanted
         ]
