@@ -17,7 +17,10 @@ fi
 # Everything but the system's C library; and MKL, which loads its parts for the CPU at run time.
 { grep "^$torch/" <<< "$loaded"; find "$torch" -regextype egrep -regex \
     '.*/libmkl_(core|def|mc3|avx2|avx512|avx10|intel_lp64|intel_thread|gnu_thread|vml_[a-z0-9]+)\.so\.[0-9]+'; } |
-    xargs -d '\n' realpath --no-symlinks | sort -u | xargs -d '\n' cp --dereference --target-directory "$root/lib/malbeot"
+    xargs -d '\n' realpath | sort -u | xargs -d '\n' cp --dereference --target-directory "$root/lib/malbeot"
+# One library may be asked for under several names.
+find "$torch/" -maxdepth 1 -type l -name '*.so*' -exec cp --no-dereference --target-directory "$root/lib/malbeot" {} +
+find "$root/lib/malbeot" -xtype l -delete
 cp "$binary" "$root/bin"
 for shell in bash zsh fish; do "$binary" completions $shell > "$root/share/completions/malbeot.$shell"; done
 cp LICENSE README.md "$root"
