@@ -1,7 +1,7 @@
 //! The HNSW graph of contexts.
 //!
 //! hnsw_rs builds it. Its points hold each link behind a pointer of its own, which at the paper's
-//! scale takes too much memory and too long to load; so the links are then kept in one array.
+//! scale takes too much memory; so the links are then kept in one array.
 
 use super::records::{NO_TURN, Turns};
 use crate::{kernels, progress};
