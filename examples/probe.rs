@@ -8,9 +8,8 @@ use malbeot::{
     eval::metrics::{self, BleuCounts, Tokens},
     kernels,
     model::{
-        Decoding, Embedder, Feed, Generator, ModelFolder, Runtime, load_embedder,
-        tokenizer::EncodedPrompt,
-        torch::{Dropout, floats},
+        Decoding, Dropout, Embedder, Feed, Generator, ModelFolder, Runtime, load_embedder,
+        tokenizer::EncodedPrompt, torch::floats,
     },
     retrieval::{CachedEmbedder, Index, Query},
     train::{Base, Student, examples::Encoded},
@@ -190,12 +189,7 @@ impl Probe {
                     .collect();
                 let (loss, _) = student.loss(&batch, Dropout::default());
                 let mut gradients = serde_json::Map::new();
-                for (slot, gradient) in student
-                    .optimiser
-                    .0
-                    .iter()
-                    .zip(student.optimiser.gradients(&loss)?)
-                {
+                for (slot, gradient) in student.optimiser.0.iter().zip(student.gradients(&loss)?) {
                     let parts = gradient.chunk(slot.names.len() as i64, 0);
                     gradients.extend(
                         slot.names

@@ -131,6 +131,7 @@ impl Worker {
             retriever::references(&self.retrievers, &self.info.indexes, &queries)
         });
         let (mut found, retrieving) = (found.map(Vec::into_iter), started.elapsed());
+        let mut generated = Vec::new();
         for call in calls {
             let reference = match (&call.request.guide, &mut found) {
                 (Guide::Retrieve, Ok(found)) => found.next().flatten(),
@@ -158,66 +159,58 @@ impl Worker {
                 queueing: started - call.sent,
                 generating: Duration::ZERO,
             };
-            self.route(call, reply);
+            generated.extend(self.route(call, reply));
         }
+        self.generate(generated);
     }
 
-    /// Answers from an FAQ, or gives the request to the generator. A bot that has only FAQs never
-    /// generates: it would make up a shop's policy.
-    fn route(
-        &mut self,
-        Call {
-            request,
-            job,
-            caller,
-            sent,
-        }: Call,
-        mut reply: Reply,
-    ) {
+    /// Answers from an FAQ, or gives the request back for the generator. A bot that has only FAQs
+    /// never generates: it would make up a shop's policy.
+    fn route(&self, call: Call, mut reply: Reply) -> Option<(Call, Reply)> {
         let indexes = &self.info.indexes;
         match &reply.reference {
             Some(answer) if answer.kind == Kind::Faq => {
                 (reply.text, reply.source) = (answer.text.clone(), Source::Faq);
-                return caller.finish(Ok(reply));
             }
-            None if !indexes.is_empty() && indexes.iter().all(|index| index.faq) => {
-                return caller.finish(Ok(reply));
-            }
-            _ => {}
+            None if !indexes.is_empty() && indexes.iter().all(|index| index.faq) => {}
+            _ => return Some((call, reply)),
         }
-        let prompt = Prompt {
-            style: request
-                .style
-                .as_ref()
-                .filter(|style| self.styles.contains(style))
-                .map(String::as_str),
-            history: window(request.history.turns(), self.info.history_turns),
-            reference: reply.reference.as_ref().map(|reference| &*reference.text),
-        };
-        match engine::guarded(|| {
-            self.tokenizer
-                .encode_prompt(prompt, self.info.max_prompt_tokens)
-        }) {
-            Ok(encoded) => {
-                (reply.prompt, reply.prompt_tokens) = (Some(prompt.render("")), encoded.ids.len());
-                let job = Job {
-                    prompt: encoded,
-                    start: prompt
-                        .style
-                        .and_then(|style| self.tokenizer.style_start(&self.styles, style)),
-                    decoding: job.decoding,
-                    seed: job.seed,
-                };
-                self.engine.add(
-                    job,
-                    Ticket {
+        call.caller.finish(Ok(reply));
+        None
+    }
+
+    /// Tokenises the prompts on all threads, and gives them to the engine.
+    fn generate(&mut self, calls: Vec<(Call, Reply)>) {
+        let (tokenizer, styles, info) = (&self.tokenizer, &self.styles, &self.info);
+        let prepared = kernels::map(&calls, |(Call { request, job, .. }, reply)| {
+            let style = request.style.as_ref().filter(|name| styles.contains(name));
+            let prompt = Prompt {
+                style: style.map(String::as_str),
+                history: window(request.history.turns(), info.history_turns),
+                reference: reply.reference.as_ref().map(|reference| &*reference.text),
+            };
+            let encode = || tokenizer.encode_prompt(prompt, info.max_prompt_tokens);
+            let job = Job {
+                prompt: engine::guarded(encode)?,
+                start: style.and_then(|style| tokenizer.style_start(styles, style)),
+                decoding: job.decoding.clone(),
+                seed: job.seed,
+            };
+            Ok((prompt.render(""), job))
+        });
+        for ((Call { caller, sent, .. }, mut reply), prepared) in calls.into_iter().zip(prepared) {
+            match prepared {
+                Ok((prompt, job)) => {
+                    (reply.prompt, reply.prompt_tokens) = (Some(prompt), job.prompt.ids.len());
+                    let ticket = Ticket {
                         caller,
                         reply,
                         sent,
-                    },
-                );
+                    };
+                    self.engine.add(job, ticket);
+                }
+                Err(error) => caller.finish(Err(error)),
             }
-            Err(error) => caller.finish(Err(error)),
         }
     }
 

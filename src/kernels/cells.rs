@@ -1,8 +1,10 @@
-//! The recurrent cells' updates, from the products of their inputs and of their last outputs.
+//! The recurrent layers. A cell is updated as its product leaves the registers, by the same thread:
+//! in a pass of its own it would wait for the other threads' caches.
 
 use super::{
-    Isa, Matrix,
-    lanes::{Lanes, groups, groups_mut},
+    Isa, Matrix, PackedLinear,
+    lanes::{LANES, Lanes, groups, groups_mut},
+    linear::{Outputs, PANEL},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -21,62 +23,121 @@ impl Cell {
         }
     }
 
-    /// The next output and state, whose width must be whole lanes.
-    pub fn update(self, isa: Isa, [input, recurrent]: [&Matrix; 2], state: &Matrix) -> [Matrix; 2] {
-        let [mut outputs, mut states] =
-            [(); 2].map(|()| Matrix::zeroed(state.rows(), state.columns()));
-        for (at, (output, next)) in outputs.rows_mut().zip(states.rows_mut()).enumerate() {
-            update(
-                isa,
-                self,
-                [input.row(at), recurrent.row(at), state.row(at)],
+    /// Packs `[gates * units, inputs]` weights so that a panel has all the gates of its units, which
+    /// must be whole lanes.
+    pub fn pack(self, isa: Isa, weights: &[f32], bias: &[f32]) -> PackedLinear {
+        let (gates, strips) = (self.gates(), bias.len() / LANES);
+        let [weights, bias] = [weights, bias].map(|values| {
+            let from: Vec<_> = values.chunks(values.len() / strips).collect();
+            let order = (0..strips).map(|at| from[at % gates * (strips / gates) + at / gates]);
+            order.collect::<Vec<_>>().concat()
+        });
+        PackedLinear::new(isa, &weights, Some(&bias), weights.len() / bias.len())
+    }
+
+    /// Runs a layer over time, and gives its output for each row of `inputs`, the products of what it
+    /// reads. A step has `counts[time]` of those rows, and moves on as many rows of `hidden`, which is
+    /// the output and the state. Both products' weights come from [`Cell::pack`].
+    pub fn run(
+        self,
+        isa: Isa,
+        inputs: &Matrix,
+        recurrent: &PackedLinear,
+        [output, state]: &mut [Matrix; 2],
+        counts: &[usize],
+    ) -> Matrix {
+        assert_eq!(counts.iter().sum::<usize>(), inputs.rows());
+        assert_eq!(output.values.len(), state.values.len());
+        state.quantised.take();
+        // SAFETY: the steps below write every row, with its padding.
+        let outputs = unsafe { Matrix::uninit(inputs.rows(), output.columns()) };
+        let (stride, mut first) = (output.stride(), 0);
+        for &count in counts {
+            let step = Step {
+                cell: self,
+                inputs,
+                first,
                 output,
-                next,
-            );
+                state,
+            };
+            recurrent.each_block(output, count, |block| update(isa, &step, block));
+            let quantised = output.quantised(isa);
+            // SAFETY: we alone have the matrices, and each row goes to one thread.
+            output.each_of_first(count, |at| unsafe {
+                quantised.set_row(isa, at, output.padded_row(at));
+                let start = (first + at) * stride;
+                outputs.values.write(start, output.padded_row(at));
+            });
+            first += count;
         }
-        [outputs, states]
+        outputs
     }
 }
 
-dispatch!(fn update(cell: Cell, from: [&[f32]; 3], output: &mut [f32], next: &mut [f32]) = update_with);
+struct Step<'a> {
+    cell: Cell,
+    inputs: &'a Matrix,
+    /// The step's first row of `inputs`.
+    first: usize,
+    output: &'a Matrix,
+    state: &'a Matrix,
+}
+
+dispatch!(fn update(step: &Step, block: &Outputs) = update_with);
 
 #[inline(always)]
-fn update_with<V: Lanes>(
-    cell: Cell,
-    [input, recurrent, state]: [&[f32]; 3],
-    output: &mut [f32],
-    next: &mut [f32],
-) {
-    let (input, recurrent, state) = (groups(input), groups(recurrent), groups(state));
-    for (at, (output, next)) in groups_mut(output)
-        .iter_mut()
-        .zip(groups_mut(next))
-        .enumerate()
-    {
-        let mut gates = [V::zero(); 4];
-        for (gate, sum) in gates[..cell.gates()].iter_mut().enumerate() {
-            *sum = V::load(&input[gate * state.len() + at])
-                + V::load(&recurrent[gate * state.len() + at]);
+fn update_with<V: Lanes>(step: &Step, block: &Outputs) {
+    let gates = step.cell.gates();
+    for row in block.rows.clone() {
+        let inputs = groups(&step.inputs.padded_row(step.first + row)[block.column..]);
+        let mut sums = block.row::<V>(row);
+        for (sum, input) in sums.iter_mut().zip(inputs) {
+            *sum = *sum + V::load(input);
         }
-        let last = V::load(&state[at]);
-        let (new, shown) = match cell {
-            Cell::Lstm => (
-                sigmoid(gates[1]) * last + sigmoid(gates[0]) * tanh(gates[2]),
-                sigmoid(gates[3]),
-            ),
-            Cell::Leaky(tau) => (last + (gates[0] - last) / V::splat(tau), V::splat(1.0)),
-        };
-        (*output, *next) = ((shown * tanh(new)).to_array(), new.to_array());
+        let start = row * step.state.stride() + block.column / gates;
+        // SAFETY: no other block has these units, and the product reads only the quantised output.
+        let [output, state] = [step.output, step.state]
+            .map(|x| groups_mut(unsafe { x.values.part(start, PANEL / gates) }));
+        for (at, (output, state)) in output.iter_mut().zip(state).enumerate() {
+            let last = V::load(state);
+            let (new, shown) = match step.cell {
+                Cell::Lstm => (
+                    sigmoid(sums[1]) * last + sigmoid(sums[0]) * tanh(sums[2]),
+                    sigmoid(sums[3]),
+                ),
+                Cell::Leaky(tau) => (last + (sums[at] - last) / V::splat(tau), V::splat(1.0)),
+            };
+            (*output, *state) = ((shown * tanh(new)).to_array(), new.to_array());
+        }
     }
 }
 
 #[inline(always)]
 fn sigmoid<V: Lanes>(x: V) -> V {
-    let (one, small) = (V::splat(1.0), (V::zero() - x.abs()).exp());
-    (small + x.if_above(V::zero(), one - small)) / (one + small)
+    let half = V::splat(0.5);
+    tanh(x * half).mul_add(half, half)
 }
 
+/// Seven terms of Lambert's continued fraction, up to where they reach 1. They are within 1e-4, a
+/// fortieth of what rounding the output to a byte may cost.
 #[inline(always)]
 fn tanh<V: Lanes>(x: V) -> V {
-    sigmoid(x + x).mul_add(V::splat(2.0), V::splat(-1.0))
+    let x = x.max(V::splat(-4.97)).min(V::splat(4.97));
+    let square = x * x;
+    x * square.polynomial([1., 378., 17325., 135135.])
+        / square.polynomial([28., 3150., 62370., 135135.])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::lanes::Portable;
+
+    #[test]
+    fn tanh_is_close_and_never_passes_one() {
+        for x in (-2000..2000).map(|x| x as f32 / 200.0).chain([1e30, -1e30]) {
+            let y = tanh(Portable::splat(x)).to_array()[0];
+            assert!((y - x.tanh()).abs() < 1e-4 && y.abs() <= 1.0, "{x}: {y}");
+        }
+    }
 }

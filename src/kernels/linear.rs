@@ -12,6 +12,7 @@ use super::{
 };
 #[cfg(target_arch = "x86_64")]
 use super::{amx, x86};
+use std::{cell::RefCell, ops::Range};
 
 pub const PANEL: usize = 4 * LANES;
 /// A thread keeps about this many bytes of input in its cache while the panels pass.
@@ -19,6 +20,13 @@ const INPUT_BYTES: usize = 192 << 10;
 
 /// The integer sums of one block.
 pub type Sums = [[i32; PANEL]; 32];
+
+#[repr(align(64))]
+struct Scratch(Sums);
+
+thread_local! {
+    static SUMS: RefCell<Scratch> = const { RefCell::new(Scratch([[0; PANEL]; 32])) };
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
@@ -94,14 +102,23 @@ impl PackedLinear {
 
     /// `activation(x · weightsᵀ + bias)`
     pub fn apply(&self, x: &Matrix, activation: Activation) -> Matrix {
-        assert_eq!(x.columns(), self.inputs);
-        let (rows, depth, panels) = (x.rows(), x.stride(), self.panels.len());
+        // SAFETY: the blocks cover every panel of every row.
+        let out = unsafe { Matrix::uninit(x.rows(), self.outputs) };
+        self.each_block(x, x.rows(), |block| {
+            store(self.isa, block, activation, &out)
+        });
+        out
+    }
+
+    /// Multiplies the first `rows` of `x`, and hands each block to `take` on the thread that made it.
+    /// Blocks do not overlap.
+    pub(super) fn each_block(&self, x: &Matrix, rows: usize, take: impl Fn(&Outputs) + Sync) {
+        assert!(x.columns() == self.inputs && rows <= x.rows());
+        let (depth, panels) = (x.stride(), self.panels.len());
         let quantised = x.quantised(self.isa);
         let height = self.block_height(rows);
         let chunks = (rows * depth).div_ceil(INPUT_BYTES).max(1);
         let chunk = rows.div_ceil(chunks).max(1).next_multiple_of(height);
-        // SAFETY: the tasks below write every panel of every row.
-        let out = unsafe { Matrix::uninit(rows, self.outputs) };
         pool::run(rows.div_ceil(chunk) * panels, |task| {
             let (start, panel) = (task / panels * chunk, task % panels);
             let end = rows.min(start + chunk);
@@ -111,7 +128,6 @@ impl PackedLinear {
                 .div_ceil(blocks)
                 .next_multiple_of(4)
                 .min(self.fastest_pace());
-            let mut sums = [[0; PANEL]; 32];
             for (at, row) in (start..end).step_by(height).enumerate() {
                 let block = Block {
                     inputs: &quantised.bytes[row * depth..],
@@ -125,18 +141,18 @@ impl PackedLinear {
                         .wrapping_add(at * pace * depth / 4),
                     pace: if blocks == 1 && height < 16 { 0 } else { pace },
                 };
-                self.multiply(&block, &mut sums);
-                let target = Target {
-                    out: &out,
-                    row,
-                    column: panel * PANEL,
-                    activation,
-                };
-                let ranges = &quantised.ranges[row..][..block.rows];
-                finish(self.isa, &sums, ranges, &self.panels[panel], target);
+                SUMS.with_borrow_mut(|Scratch(sums)| {
+                    self.multiply(&block, sums);
+                    take(&Outputs {
+                        rows: row..row + block.rows,
+                        column: panel * PANEL,
+                        sums,
+                        ranges: &quantised.ranges[row..][..block.rows],
+                        columns: &self.panels[panel],
+                    });
+                });
             }
         });
-        out
     }
 
     fn block_height(&self, rows: usize) -> usize {
@@ -236,30 +252,42 @@ fn quantise_with<V: Lanes>(row: &[f32], paired: bool, bytes: &mut [i8]) -> [f32;
     [scale, total.sum()]
 }
 
-/// Where a block's outputs go. No two tasks have overlapping targets.
-struct Target<'a> {
-    out: &'a Matrix,
-    row: usize,
-    column: usize,
-    activation: Activation,
+/// One panel of some rows of a product.
+pub(super) struct Outputs<'a> {
+    pub rows: Range<usize>,
+    pub column: usize,
+    sums: &'a Sums,
+    ranges: &'a [[f32; 2]],
+    columns: &'a Columns,
 }
 
-dispatch!(fn finish(sums: &Sums, ranges: &[[f32; 2]], columns: &Columns, target: Target) = finish_with);
+impl Outputs<'_> {
+    #[inline(always)]
+    pub fn row<V: Lanes>(&self, row: usize) -> [V; 4] {
+        let (row, mut strips) = (row - self.rows.start, [V::zero(); 4]);
+        let ([scale, zero], columns) = (self.ranges[row], self.columns);
+        for (at, (y, sums)) in strips.iter_mut().zip(groups(&self.sums[row])).enumerate() {
+            let total = V::load(&groups(&columns.total)[at]);
+            let exact = total.mul_add(V::splat(-zero), V::from_i32(sums));
+            let scale = V::load(&groups(&columns.scale)[at]) * V::splat(scale);
+            *y = exact.mul_add(scale, V::load(&groups(&columns.bias)[at]));
+        }
+        strips
+    }
+}
+
+dispatch!(fn store(block: &Outputs, activation: Activation, out: &Matrix) = store_with);
 
 #[inline(always)]
-fn finish_with<V: Lanes>(sums: &Sums, ranges: &[[f32; 2]], columns: &Columns, target: Target) {
-    for (row, (sums, &[scale, zero])) in sums.iter().zip(ranges).enumerate() {
-        let start = (target.row + row) * target.out.stride() + target.column;
-        for (at, sums) in groups(sums).iter().enumerate() {
-            let exact =
-                V::load(&groups(&columns.total)[at]).mul_add(V::splat(-zero), V::from_i32(sums));
-            let scale = V::load(&groups(&columns.scale)[at]) * V::splat(scale);
-            let mut y = exact.mul_add(scale, V::load(&groups(&columns.bias)[at]));
-            if target.activation == Activation::Gelu {
+fn store_with<V: Lanes>(block: &Outputs, activation: Activation, out: &Matrix) {
+    for row in block.rows.clone() {
+        let start = row * out.stride() + block.column;
+        for (at, mut y) in block.row::<V>(row).into_iter().enumerate() {
+            if activation == Activation::Gelu {
                 y = y.gelu();
             }
-            // SAFETY: this task alone has this target.
-            unsafe { target.out.values.write(start + at * LANES, &y.to_array()) };
+            // SAFETY: no other block has these outputs.
+            unsafe { out.values.write(start + at * LANES, &y.to_array()) };
         }
     }
 }

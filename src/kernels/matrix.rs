@@ -24,11 +24,19 @@ impl Matrix {
     }
 
     pub fn gather(rows: &[&[f32]], columns: usize) -> Self {
-        let mut matrix = Self::zeroed(rows.len(), columns);
-        matrix
-            .rows_mut()
-            .zip(rows)
-            .for_each(|(to, from)| to.copy_from_slice(from));
+        // SAFETY: every row is written below, with its padding.
+        let matrix = unsafe { Self::uninit(rows.len(), columns) };
+        let stride = matrix.stride();
+        for (at, row) in rows.iter().enumerate() {
+            assert_eq!(row.len(), columns);
+            // SAFETY: no other thread has the matrix.
+            unsafe {
+                matrix.values.write(at * stride, row);
+                matrix
+                    .values
+                    .write(at * stride + columns, &[0.0; PANEL][..stride - columns]);
+            }
+        }
         matrix
     }
 
@@ -85,9 +93,13 @@ impl Matrix {
 
     /// Calls `task` with each row's number; on all threads if that repays the hand-over.
     pub(super) fn each_row(&self, task: impl Fn(usize) + Sync) {
+        self.each_of_first(self.rows, task);
+    }
+
+    pub(super) fn each_of_first(&self, rows: usize, task: impl Fn(usize) + Sync) {
         let together = (4096 / self.stride()).max(1);
-        pool::run(self.rows.div_ceil(together), |at| {
-            (at * together..self.rows.min((at + 1) * together)).for_each(&task);
+        pool::run(rows.div_ceil(together), |at| {
+            (at * together..rows.min((at + 1) * together)).for_each(&task);
         });
     }
 

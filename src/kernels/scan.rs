@@ -94,14 +94,15 @@ fn top_k_with<V: Lanes>(values: &[f32], k: usize) -> Vec<(u32, f32)> {
     let order = |a: &(u32, f32), b: &(u32, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
     let (mut best, mut floor) = (Vec::new(), NONE);
     for (run, values) in values.chunks(RUN).enumerate() {
-        if max_with::<V>(values) <= floor {
+        let highest = max_with::<V>(values);
+        if highest <= floor {
             continue;
         }
         let places = (run * RUN) as u32..;
         best.extend(
             places
                 .zip(values.iter().copied())
-                .filter(|&(_, value)| value > floor),
+                .filter(|&(_, value)| value > floor && (k > 1 || value >= highest)),
         );
         if k > 0 && best.len() >= 2 * k {
             floor = best.select_nth_unstable_by(k - 1, order).1.1;

@@ -2,9 +2,11 @@
 
 use super::{
     backend::{Activation, Backend, Heads, Span, row_ranges},
+    dropout::Dropout,
     generator::{Feed, Generator, State},
     layers::{Attention, Encoder, FeedForward, Loader, Sizes},
-    torch::{self, Dropout, Network, Torch},
+    padding,
+    torch::{Network, Torch},
     weights::{Parameter, Weights},
 };
 use crate::kernels::Matrix;
@@ -242,7 +244,7 @@ impl<B: Backend> Bart<B> {
 
 impl Bart<Torch> {
     /// The logits at every position of the replies at once, as training and tracing need them.
-    pub fn forward(&self, prompts: &torch::Batch, replies: &torch::Batch) -> Tensor {
+    pub fn forward(&self, prompts: &padding::Batch, replies: &padding::Batch) -> Tensor {
         let (torch, heads) = (&self.backend, self.decoder_heads);
         let memory: Vec<_> = self.encode(prompts).collect();
         self.decode(

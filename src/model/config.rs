@@ -2,11 +2,12 @@
 
 use super::{
     bart::{self, Bart},
+    dropout::Dropout,
     files::Files,
     generator::Generator,
     recurrent::Recurrent,
     rnn::{self, Rnn},
-    torch::{Dropout, Network, Torch},
+    torch::{Network, Torch},
     weights::Weights,
 };
 use anyhow::{Result, bail};

@@ -3,7 +3,8 @@
 use super::{
     bart::{Bart, POSITION_OFFSET},
     folder::{ModelFolder, SETTINGS_FILES},
-    torch::{Batch, Torch, floats},
+    padding::Batch,
+    torch::{Torch, floats},
     torchscript::{Archive, CONSTANTS, Constant},
 };
 use crate::storage;

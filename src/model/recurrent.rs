@@ -1,26 +1,34 @@
 //! The further operations that a recurrent network needs, in both back ends.
 
-use super::{
-    backend::{Backend, row_ranges},
-    int8::Int8,
-    torch::{self, Torch},
-};
-use crate::kernels::{Cell, Matrix, Table};
+use super::{backend::Backend, dropout, int8::Int8, torch::Torch, weights::Parameter};
+use crate::kernels::{Cell, Matrix, PackedLinear, Table};
 use tch::Tensor;
 
 pub trait Recurrent: Backend {
+    /// One of a layer's two products.
+    fn gates(&self, cell: Cell, weight: Parameter, bias: Parameter) -> Self::Linear;
     fn look_up(&self, table: &Self::Table, ids: &[u32]) -> Self::Rows;
     fn zeros(&self, rows: usize, columns: usize) -> Self::Rows;
     fn take(&self, x: &Self::Rows, rows: &[usize]) -> Self::Rows;
-    fn split(&self, x: &Self::Rows, lens: &[usize]) -> Vec<Self::Rows>;
-    fn concat(&self, parts: &[&Self::Rows]) -> Self::Rows;
-    /// The next output and state, from the products of the input and of the last output.
-    fn update(&self, cell: Cell, products: [&Self::Rows; 2], state: &Self::Rows)
-    -> [Self::Rows; 2];
+    /// One row of each.
+    fn gather(&self, rows: &[(&Self::Rows, usize)]) -> Self::Rows;
+    /// Runs a layer over time, as [`Cell::run`] does. `inputs` are the products of the layer's inputs.
+    fn recur(
+        &self,
+        cell: Cell,
+        inputs: &Self::Rows,
+        recurrent: &Self::Linear,
+        hidden: &mut [Self::Rows; 2],
+        counts: &[usize],
+    ) -> Self::Rows;
     fn drop_out(&self, x: Self::Rows) -> Self::Rows;
 }
 
 impl Recurrent for Int8 {
+    fn gates(&self, cell: Cell, weight: Parameter, bias: Parameter) -> PackedLinear {
+        cell.pack(self.0, &weight.values, &bias.values)
+    }
+
     fn look_up(&self, table: &Table, ids: &[u32]) -> Matrix {
         table.look_up(ids, 1.0)
     }
@@ -30,28 +38,23 @@ impl Recurrent for Int8 {
     }
 
     fn take(&self, x: &Matrix, rows: &[usize]) -> Matrix {
-        Matrix::gather(
-            &rows.iter().map(|&row| x.row(row)).collect::<Vec<_>>(),
-            x.columns(),
-        )
+        self.gather(&rows.iter().map(|&row| (x, row)).collect::<Vec<_>>())
     }
 
-    fn split(&self, x: &Matrix, lens: &[usize]) -> Vec<Matrix> {
-        row_ranges(lens.iter().copied())
-            .into_iter()
-            .map(|rows| self.take(x, &rows.collect::<Vec<_>>()))
-            .collect()
+    fn gather(&self, rows: &[(&Matrix, usize)]) -> Matrix {
+        let values: Vec<_> = rows.iter().map(|&(x, row)| x.row(row)).collect();
+        Matrix::gather(&values, rows[0].0.columns())
     }
 
-    fn concat(&self, parts: &[&Matrix]) -> Matrix {
-        let rows = parts
-            .iter()
-            .flat_map(|part| (0..part.rows()).map(|row| part.row(row)));
-        Matrix::gather(&rows.collect::<Vec<_>>(), parts[0].columns())
-    }
-
-    fn update(&self, cell: Cell, products: [&Matrix; 2], state: &Matrix) -> [Matrix; 2] {
-        cell.update(self.0, products, state)
+    fn recur(
+        &self,
+        cell: Cell,
+        inputs: &Matrix,
+        recurrent: &PackedLinear,
+        hidden: &mut [Matrix; 2],
+        counts: &[usize],
+    ) -> Matrix {
+        cell.run(self.0, inputs, recurrent, hidden, counts)
     }
 
     fn drop_out(&self, x: Matrix) -> Matrix {
@@ -60,14 +63,13 @@ impl Recurrent for Int8 {
 }
 
 impl Recurrent for Torch {
+    fn gates(&self, _: Cell, weight: Parameter, bias: Parameter) -> Self::Linear {
+        self.linear(weight, Some(bias))
+    }
+
     fn look_up(&self, table: &Tensor, ids: &[u32]) -> Tensor {
-        Tensor::embedding(
-            table,
-            &self.indices(ids.iter().map(|&id| id as usize)),
-            -1,
-            false,
-            false,
-        )
+        let ids = self.indices(ids.iter().map(|&id| id as usize));
+        Tensor::embedding(table, &ids, -1, false, false)
     }
 
     fn zeros(&self, rows: usize, columns: usize) -> Tensor {
@@ -78,30 +80,59 @@ impl Recurrent for Torch {
         x.index_select(0, &self.indices(rows.iter().copied()))
     }
 
-    fn split(&self, x: &Tensor, lens: &[usize]) -> Vec<Tensor> {
-        x.split_with_sizes(lens.iter().map(|&len| len as i64).collect::<Vec<_>>(), 0)
+    fn gather(&self, rows: &[(&Tensor, usize)]) -> Tensor {
+        let rows: Vec<_> = rows.iter().map(|&(x, row)| x.get(row as i64)).collect();
+        Tensor::stack(&rows, 0)
     }
 
-    fn concat(&self, parts: &[&Tensor]) -> Tensor {
-        Tensor::cat(parts, 0)
-    }
-
-    fn update(&self, cell: Cell, [input, recurrent]: [&Tensor; 2], state: &Tensor) -> [Tensor; 2] {
-        let sum = input + recurrent;
-        match cell {
-            Cell::Lstm => {
-                let gates = sum.chunk(4, 1);
-                let new = gates[1].sigmoid() * state + gates[0].sigmoid() * gates[2].tanh();
-                [gates[3].sigmoid() * new.tanh(), new]
+    fn recur(
+        &self,
+        cell: Cell,
+        inputs: &Tensor,
+        (weight, bias): &Self::Linear,
+        hidden: &mut [Tensor; 2],
+        counts: &[usize],
+    ) -> Tensor {
+        let sums = bias.iter().fold(inputs.shallow_clone(), |x, bias| x + bias);
+        let counts: Vec<_> = counts.iter().map(|&count| count as i64).collect();
+        let fixed = weight.detach().tr();
+        let (mut read, mut outputs, mut ended) = (Vec::new(), Vec::new(), [vec![], vec![]]);
+        for (sums, &count) in sums.split_with_sizes(&counts, 0).iter().zip(&counts) {
+            let done = hidden[0].size()[0] - count;
+            for (going, ended) in hidden.iter_mut().zip(&mut ended).filter(|_| done > 0) {
+                let mut parts = going.split_with_sizes([count, done], 0);
+                ended.push(parts.remove(1));
+                *going = parts.remove(0);
             }
-            Cell::Leaky(tau) => {
-                let new = state.lerp(&sum, f64::from(tau).recip());
-                [new.tanh(), new]
-            }
+            read.push(hidden[0].detach());
+            *hidden = update(cell, &sums.addmm(&hidden[0], &fixed), &hidden[1]);
+            outputs.push(hidden[0].shallow_clone());
         }
+        for (going, mut ended) in hidden.iter_mut().zip(ended) {
+            ended.push(going.shallow_clone());
+            ended.reverse();
+            *going = Tensor::cat(&ended, 0);
+        }
+        self.defer_gradient(weight, &read, sums);
+        Tensor::cat(&outputs, 0)
     }
 
     fn drop_out(&self, x: Tensor) -> Tensor {
-        torch::drop_out(x, self.dropout.get().hidden)
+        dropout::drop_out(x, self.dropout.get().hidden)
+    }
+}
+
+/// The next output and state.
+fn update(cell: Cell, sums: &Tensor, state: &Tensor) -> [Tensor; 2] {
+    match cell {
+        Cell::Lstm => {
+            let gates = sums.chunk(4, 1);
+            let new = gates[1].sigmoid() * state + gates[0].sigmoid() * gates[2].tanh();
+            [gates[3].sigmoid() * new.tanh(), new]
+        }
+        Cell::Leaky(tau) => {
+            let new = state.lerp(sums, f64::from(tau).recip());
+            [new.tanh(), new]
+        }
     }
 }

@@ -73,6 +73,11 @@ impl Config {
         })
     }
 
+    fn output(&self) -> (String, String, [usize; 2]) {
+        let shape = [self.vocab_size, self.hidden_size];
+        ("output.weight".into(), "output.bias".into(), shape)
+    }
+
     /// Untrained weights, drawn as PyTorch draws them.
     pub fn initial_weights(&self) -> Result<Vec<(String, Tensor)>> {
         let (width, float) = (self.hidden_size, tch::kind::FLOAT_CPU);
@@ -84,18 +89,11 @@ impl Config {
                     .flat_map(|side| self.products(side, layer, cell)),
             );
         }
-        let attention =
-            ["query", "key", "value", "out"].map(|name| (format!("attention.{name}"), width));
-        let plain = attention
-            .into_iter()
-            .chain([("output".into(), self.vocab_size)]);
-        linears.extend(plain.map(|(name, outputs)| {
-            (
-                format!("{name}.weight"),
-                format!("{name}.bias"),
-                [outputs, width],
-            )
+        linears.extend(["query", "key", "value", "out"].map(|name| {
+            let [weight, bias] = ["weight", "bias"].map(|part| format!("attention.{name}.{part}"));
+            (weight, bias, [width, width])
         }));
+        linears.push(self.output());
         let uniform =
             |shape: &[i64]| (Tensor::rand(shape, float) * 2.0 - 1.0) / (width as f64).sqrt();
         let mut weights = vec![
@@ -138,21 +136,23 @@ pub struct Rnn<B: Backend> {
     output: B::Linear,
 }
 
-/// For each layer its output and then its state, with a row for each sequence.
-type Hidden<B> = Vec<<B as Backend>::Rows>;
+/// For each layer its output and its state, with a row for each sequence.
+type Hidden<B> = Vec<[<B as Backend>::Rows; 2]>;
 
 impl<B: Recurrent> Rnn<B> {
     pub fn load(backend: B, config: &Config, weights: &Weights) -> Result<Self> {
         let (width, cells) = (config.hidden_size, config.cells()?);
-        let linear = |(weight, bias, shape): (String, String, [usize; 2])| {
-            anyhow::Ok(backend.linear(
+        let product = |(weight, bias, shape): (String, String, [usize; 2])| {
+            anyhow::Ok((
                 weights.get(&weight, &shape)?,
-                Some(weights.get(&bias, &shape[..1])?),
+                weights.get(&bias, &shape[..1])?,
             ))
         };
         let stack = |side| {
             let layer = |(layer, &cell)| {
-                let [input, recurrent] = config.products(side, layer, cell).map(linear);
+                let [input, recurrent] = config.products(side, layer, cell).map(|names| {
+                    product(names).map(|(weight, bias)| backend.gates(cell, weight, bias))
+                });
                 Ok(Layer {
                     cell,
                     input: input?,
@@ -178,11 +178,8 @@ impl<B: Recurrent> Rnn<B> {
             attention: attention.attention(&["query"], "out", "norm")?,
             memory: attention.square(&["key", "value"])?,
             heads: sizes.heads,
-            output: linear((
-                "output.weight".into(),
-                "output.bias".into(),
-                [config.vocab_size, width],
-            ))?,
+            output: product(config.output())
+                .map(|(weight, bias)| backend.linear(weight, Some(bias)))?,
             backend,
         })
     }
@@ -193,7 +190,7 @@ impl<B: Recurrent> Rnn<B> {
         &self,
         layers: &[Layer<B>],
         sequences: &[&[u32]],
-        start: &Hidden<B>,
+        start: Hidden<B>,
     ) -> (B::Rows, Hidden<B>) {
         let backend = &self.backend;
         let mut order: Vec<usize> = (0..sequences.len()).collect();
@@ -209,46 +206,27 @@ impl<B: Recurrent> Rnn<B> {
                 ids.push(sequences[at][time]);
             }
         }
-        let last: Vec<_> = rows
-            .iter()
-            .filter_map(|rows| rows.last().copied())
-            .collect();
+        let ranks: Vec<_> = rows.iter().map(|rows| rows[0]).collect();
+        let reorder = |x, rows: &[usize]| match rows.is_sorted() {
+            true => x,
+            false => backend.take(&x, rows),
+        };
 
         let (mut x, mut end) = (backend.look_up(&self.tokens, &ids), Vec::new());
-        for (layer, start) in layers.iter().zip(start.as_chunks::<2>().0) {
+        for (layer, start) in layers.iter().zip(start) {
             let inputs = backend.project(&backend.drop_out(x), &layer.input, Activation::None);
-            let mut steps = vec![start.each_ref().map(|rows| backend.take(rows, &order))];
-            for (time, input) in backend.split(&inputs, &counts).iter().enumerate() {
-                let fewer = (time > 0 && counts[time] < counts[time - 1])
-                    .then(|| (0..counts[time]).collect::<Vec<_>>());
-                let going = fewer.map(|going| {
-                    steps[time]
-                        .each_ref()
-                        .map(|rows| backend.take(rows, &going))
-                });
-                let [output, state] = going.as_ref().unwrap_or(&steps[time]);
-                let recurrent = backend.project(output, &layer.recurrent, Activation::None);
-                steps.push(backend.update(layer.cell, [input, &recurrent], state));
-            }
-            let [outputs, states] = [0, 1].map(|part| {
-                backend.concat(
-                    &steps[1..]
-                        .iter()
-                        .map(|step| &step[part])
-                        .collect::<Vec<_>>(),
-                )
-            });
-            end.extend([&outputs, &states].map(|all| backend.take(all, &last)));
-            x = outputs;
+            let mut hidden = start.map(|x| reorder(x, &order));
+            x = backend.recur(layer.cell, &inputs, &layer.recurrent, &mut hidden, &counts);
+            end.push(hidden.map(|x| reorder(x, &ranks)));
         }
-        (backend.take(&x, &rows.concat()), end)
+        (reorder(x, &rows.concat()), end)
     }
 
     /// The prompts' keys and values, and where the decoder starts.
     fn encode(&self, prompts: &[&[u32]]) -> (B::Rows, Hidden<B>) {
-        let zeros = (0..2 * self.encoder.len())
-            .map(|_| self.backend.zeros(prompts.len(), self.heads.width));
-        let (outputs, end) = self.read(&self.encoder, prompts, &zeros.collect());
+        let zeros = |()| self.backend.zeros(prompts.len(), self.heads.width);
+        let start = self.encoder.iter().map(|_| [(); 2].map(zeros));
+        let (outputs, end) = self.read(&self.encoder, prompts, start.collect());
         (
             self.backend
                 .project(&outputs, &self.memory, Activation::None),
@@ -259,7 +237,7 @@ impl<B: Recurrent> Rnn<B> {
     fn decode(
         &self,
         replies: &[&[u32]],
-        start: &Hidden<B>,
+        start: Hidden<B>,
         attend: impl FnOnce(&B::Rows) -> B::Rows,
     ) -> (B::Rows, Hidden<B>) {
         let (outputs, end) = self.read(&self.decoder, replies, start);
@@ -270,14 +248,6 @@ impl<B: Recurrent> Rnn<B> {
             self.backend.project(&mixed, &self.output, Activation::None),
             end,
         )
-    }
-
-    fn each_sequence(&self, all: &Hidden<B>, count: usize) -> impl Iterator<Item = Rc<Hidden<B>>> {
-        let mut parts: Vec<_> = all
-            .iter()
-            .map(|rows| self.backend.split(rows, &vec![1; count]).into_iter())
-            .collect();
-        (0..count).map(move |_| Rc::new(parts.iter_mut().filter_map(Iterator::next).collect()))
     }
 }
 
@@ -298,12 +268,12 @@ impl Network for Rnn<Torch> {
                 false,
             )
         };
-        self.decode(replies, &start, attend).0
+        self.decode(replies, start, attend).0
     }
 }
 
-/// A sequence's prompt, and where its decoder is.
-type Kept<B> = (Rc<<B as Backend>::Cache>, Rc<Hidden<B>>);
+/// A sequence's prompt; and where its decoder is, as a row of the batch that it was last in.
+type Kept<B> = (Rc<<B as Backend>::Cache>, Rc<Hidden<B>>, usize);
 
 impl<B: Recurrent> Generator for Rnn<B> {
     fn start(&self, prompts: &[&[u32]]) -> Result<Vec<Box<dyn State>>> {
@@ -316,11 +286,10 @@ impl<B: Recurrent> Generator for Rnn<B> {
             .zip(row_ranges(prompts.iter().map(|prompt| prompt.len())));
         self.backend
             .remember(&memory, self.heads, &mut parts.collect::<Vec<_>>());
-        let kept = caches
-            .into_iter()
-            .map(Rc::new)
-            .zip(self.each_sequence(&start, prompts.len()));
-        Ok(kept.map(|kept: Kept<B>| Box::new(kept) as _).collect())
+        let start = Rc::new(start);
+        let kept = |(row, cache)| -> Kept<B> { (Rc::new(cache), start.clone(), row) };
+        let states = caches.into_iter().enumerate().map(kept);
+        Ok(states.map(|state| Box::new(state) as _).collect())
     }
 
     fn can_forget(&self) -> bool {
@@ -330,9 +299,11 @@ impl<B: Recurrent> Generator for Rnn<B> {
     fn step(&self, feeds: &mut [Feed]) -> Result<Matrix> {
         let tokens: Vec<_> = feeds.iter().map(|feed| feed.tokens).collect();
         let kept: Vec<&mut Kept<B>> = feeds.iter_mut().map(Feed::state).collect();
-        let start = (0..2 * self.decoder.len()).map(|part| {
-            self.backend
-                .concat(&kept.iter().map(|kept| &kept.1[part]).collect::<Vec<_>>())
+        let start = (0..self.decoder.len()).map(|layer| {
+            [0, 1].map(|part| {
+                let rows = kept.iter().map(|(_, all, row)| (&all[layer][part], *row));
+                self.backend.gather(&rows.collect::<Vec<_>>())
+            })
         });
         let prompts = kept
             .iter()
@@ -342,10 +313,11 @@ impl<B: Recurrent> Generator for Rnn<B> {
             self.backend
                 .recall(queries, self.heads, &prompts.collect::<Vec<_>>(), false)
         };
-        let (logits, end) = self.decode(&tokens, &start.collect(), attend);
-        kept.into_iter()
-            .zip(self.each_sequence(&end, tokens.len()))
-            .for_each(|(kept, hidden)| kept.1 = hidden);
+        let (logits, end) = self.decode(&tokens, start.collect(), attend);
+        let end = Rc::new(end);
+        for (row, kept) in kept.into_iter().enumerate() {
+            (kept.1, kept.2) = (end.clone(), row);
+        }
         Ok(self.backend.to_matrix(logits))
     }
 }

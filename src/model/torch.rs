@@ -2,22 +2,17 @@
 
 use super::{
     backend::{Activation, Backend, Heads, Span},
+    dropout::{Dropout, drop_out},
+    padding::Batch,
     weights::Parameter,
 };
 use crate::kernels::Matrix;
+use anyhow::Result;
 use std::{
-    cell::{Cell, OnceCell, RefCell},
+    cell::{Cell, RefCell},
     ops::Range,
 };
 use tch::{Device, Kind, Tensor};
-
-/// The chances of dropping a value; all zero outside training.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Dropout {
-    pub hidden: f64,
-    pub attention: f64,
-    pub activation: f64,
-}
 
 /// A tensor that the model computes with: the named parameters, stacked along the first dimension.
 pub struct Variable {
@@ -40,6 +35,14 @@ pub struct Torch {
     pub dropout: Cell<Dropout>,
     /// In the order of loading.
     pub variables: RefCell<Vec<Variable>>,
+    deferred: RefCell<Vec<Deferred>>,
+}
+
+/// A weight whose product with `read` was added to `sums` out of autograd's sight.
+struct Deferred {
+    weight: Tensor,
+    read: Tensor,
+    sums: Tensor,
 }
 
 impl Torch {
@@ -49,7 +52,38 @@ impl Torch {
             kind,
             dropout: Cell::default(),
             variables: RefCell::default(),
+            deferred: RefCell::default(),
         }
+    }
+
+    /// Leaves a recurrent weight's gradient to [`Torch::gradients`], which takes it in one product.
+    /// Autograd would make one for each time step, and add them up in bf16.
+    pub(super) fn defer_gradient(&self, weight: &Tensor, read: &[Tensor], sums: Tensor) {
+        if sums.requires_grad() {
+            let mut deferred = self.deferred.borrow_mut();
+            deferred.retain(|old| !old.weight.is_set_to(weight));
+            deferred.push(Deferred {
+                weight: weight.shallow_clone(),
+                read: Tensor::cat(read, 0),
+                sums,
+            });
+        }
+    }
+
+    /// Of the loss that was computed last.
+    pub fn gradients(&self, loss: &Tensor, weights: &[&Tensor]) -> Result<Vec<Tensor>> {
+        let deferred = self.deferred.take();
+        let late = |weight| deferred.iter().find(|late| late.weight.is_set_to(weight));
+        let asked: Vec<_> = weights
+            .iter()
+            .map(|&weight| late(weight).map_or(weight, |late| &late.sums))
+            .collect();
+        let gradients = Tensor::f_run_backward(&[loss], &asked, false, false)?;
+        let whole = |(gradient, &weight): (Tensor, _)| match late(weight) {
+            Some(late) => gradient.tr().mm(&late.read),
+            None => gradient.contiguous(),
+        };
+        Ok(gradients.into_iter().zip(weights).map(whole).collect())
     }
 
     /// A parameter that is asked for twice (a tied one) is one tensor.
@@ -128,99 +162,6 @@ impl Heads {
     }
 }
 
-pub(super) fn drop_out(x: Tensor, chance: f64) -> Tensor {
-    if chance > 0.0 {
-        x.dropout(chance, true)
-    } else {
-        x
-    }
-}
-
-pub struct Batch {
-    ids: Tensor,
-    positions: Tensor,
-    layout: Layout,
-}
-
-enum Layout {
-    /// Rows are `[tokens, columns]`, and are padded only for attention.
-    Packed {
-        lens: Vec<usize>,
-        grid: OnceCell<Grid>,
-    },
-    /// Rows are `[sequences, length, columns]`, as a traced graph needs.
-    Padded { mask: Option<Tensor> },
-}
-
-/// The way between packed rows and a padded grid.
-struct Grid {
-    spread: Tensor,
-    gather: Tensor,
-    mask: Tensor,
-}
-
-impl Batch {
-    /// From `[sequences, length]` ids. No size is read as a number, so a trace fits any shape.
-    pub fn padded(ids: &Tensor, mask: Option<&Tensor>, first_position: usize) -> Self {
-        let positions = ids.ones_like().cumsum(1, Kind::Int64) + (first_position as i64 - 1);
-        let mask = mask.map(|mask| mask.ne(0).unsqueeze(1).unsqueeze(1));
-        Self {
-            ids: ids.shallow_clone(),
-            positions,
-            layout: Layout::Padded { mask },
-        }
-    }
-
-    fn grid(&self, torch: &Torch) -> Option<&Grid> {
-        let Layout::Packed { lens, grid } = &self.layout else {
-            return None;
-        };
-        Some(grid.get_or_init(|| {
-            // Rounded up, so that shapes come again.
-            let longest = lens.iter().copied().max().unwrap_or(0).next_multiple_of(8);
-            let rows = super::backend::row_ranges(lens.iter().copied());
-            let spread = rows.iter().flat_map(|rows| {
-                (rows.start..)
-                    .take(longest)
-                    .map(|row| row.min(rows.end - 1))
-            });
-            let gather = lens
-                .iter()
-                .enumerate()
-                .flat_map(|(at, &len)| (at * longest..).take(len));
-            let ends = torch.indices(lens.iter().copied()).view([-1, 1, 1, 1]);
-            Grid {
-                spread: torch.indices(spread).view([-1, longest as i64]),
-                gather: torch.indices(gather),
-                mask: torch.indices(0..longest).lt_tensor(&ends),
-            }
-        }))
-    }
-
-    fn spread(&self, torch: &Torch, x: &Tensor) -> Tensor {
-        match self.grid(torch) {
-            Some(grid) => x
-                .index_select(0, &grid.spread.view([-1]))
-                .unflatten(0, grid.spread.size()),
-            None => x.shallow_clone(),
-        }
-    }
-
-    fn gather(&self, torch: &Torch, x: Tensor) -> Tensor {
-        match self.grid(torch) {
-            Some(grid) => x.flatten(0, 1).index_select(0, &grid.gather),
-            None => x,
-        }
-    }
-
-    fn mask(&self, torch: &Torch) -> Option<&Tensor> {
-        match &self.layout {
-            Layout::Padded { mask } => mask.as_ref(),
-            Layout::Packed { .. } => self.grid(torch).map(|grid| &grid.mask),
-        }
-    }
-}
-
 /// `[capacity, 2 * width]`, written in place; the capacity doubles when it is full.
 #[derive(Default)]
 pub struct Cache {
@@ -262,24 +203,7 @@ impl Backend for Torch {
     }
 
     fn batch(&self, spans: &[Span]) -> Batch {
-        let lens = spans.iter().map(|span| span.ids.len()).collect();
-        Batch {
-            ids: self.indices(
-                spans
-                    .iter()
-                    .flat_map(|span| span.ids)
-                    .map(|&id| id as usize),
-            ),
-            positions: self.indices(
-                spans
-                    .iter()
-                    .flat_map(|span| (span.position..).take(span.ids.len())),
-            ),
-            layout: Layout::Packed {
-                lens,
-                grid: OnceCell::new(),
-            },
-        }
+        Batch::packed(self, spans)
     }
 
     fn embed(

@@ -7,9 +7,10 @@ use super::{
     settings::Settings,
     student::Student,
 };
-use crate::{kernels, model::torch::Dropout, progress};
+use crate::{kernels, model::Dropout, progress};
 use anyhow::{Context, Result, anyhow, bail};
 use std::{
+    ffi::c_long,
     sync::atomic::{AtomicBool, Ordering::SeqCst},
     time::{Duration, Instant},
 };
@@ -17,6 +18,7 @@ use std::{
 /// The held-out loss is taken after each epoch, or after so many steps of a long one.
 const VALIDATE_EVERY: usize = 1000;
 const VALIDATION_BATCHES: usize = 64;
+const KEEP_MEMORY_MS: c_long = 30_000;
 
 /// While this is set, an interrupt clears it and the loop stops at a checkpoint. At any other time,
 /// and so at a second interrupt, the process ends at once.
@@ -62,6 +64,8 @@ impl Course<'_> {
         bar.reset_eta();
         let (mut batches, mut saved) = (Vec::new(), Instant::now());
         let (mut examples, mut busy) = (0, Duration::ZERO);
+        // Each step needs the memory that the last one freed, and the system would hand it back zeroed.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, KEEP_MEMORY_MS);
         CAN_PAUSE.store(true, SeqCst);
         for step in first..steps {
             let started = Instant::now();
@@ -78,7 +82,7 @@ impl Course<'_> {
             let value = loss.double_value(&[]) as f32;
             let rate = self.settings.peak_rate() * schedule(step, steps);
             let outcome = match value.is_finite() {
-                true => student.optimiser.gradients(&loss).and_then(|gradients| {
+                true => student.gradients(&loss).and_then(|gradients| {
                     student
                         .optimiser
                         .step(&gradients, step, rate, self.settings.weight_decay())

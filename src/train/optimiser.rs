@@ -61,14 +61,6 @@ impl Slot {
 pub struct Optimiser(pub Vec<Slot>);
 
 impl Optimiser {
-    pub fn gradients(&self, loss: &Tensor) -> Result<Vec<Tensor>> {
-        let inputs: Vec<_> = self.0.iter().map(|slot| &slot.working).collect();
-        Ok(Tensor::f_run_backward(&[loss], &inputs, false, false)?
-            .iter()
-            .map(Tensor::contiguous)
-            .collect())
-    }
-
     /// Takes the step that is counted from zero. Changes nothing if a gradient is not finite.
     /// Only matrices decay.
     pub fn step(&mut self, gradients: &[Tensor], step: usize, rate: f32, decay: f32) -> Result<()> {

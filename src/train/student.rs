@@ -8,9 +8,8 @@ use super::{
 };
 use crate::{
     model::{
-        Manifest, ModelFolder, Runtime, SAFETENSORS, bart,
-        tokenizer::Tokenizer,
-        torch::{Dropout, Network},
+        Dropout, Manifest, ModelFolder, Runtime, SAFETENSORS, bart, tokenizer::Tokenizer,
+        torch::Network,
     },
     storage,
 };
@@ -85,13 +84,11 @@ impl Student {
                 .flat_map(|example| &example.reply[1..])
                 .map(|&id| id as usize),
         );
-        // oneDNN compiles a kernel for each new shape, which costs more than running it. One more
-        // example, whose loss is not counted, rounds the rows up so that shapes come again.
-        // An RNN would pay for that with further steps.
-        for sequences in [&mut prompts, &mut read]
-            .into_iter()
-            .filter(|_| self.is_bart())
-        {
+        // oneDNN compiles a kernel for each new shape, which costs more than running it. Further
+        // examples, whose loss is not counted, round the rows up so that shapes come again. An RNN
+        // pays for the longest sequence, so its are several and short.
+        let fillers = if self.is_bart() { 1 } else { 4 };
+        for sequences in [&mut prompts, &mut read] {
             let rows: usize = sequences.iter().map(|sequence| sequence.len()).sum();
             let unit = if rows < 512 {
                 FILLER.len() / 2
@@ -99,7 +96,8 @@ impl Student {
                 FILLER.len()
             }
             .min(self.base.config.max_tokens());
-            sequences.push(&FILLER[..unit - rows % unit]);
+            let missing = (rows + fillers).next_multiple_of(unit) - rows;
+            sequences.extend((0..fillers).map(|at| &FILLER[..(missing + at) / fillers]));
         }
         self.network.backend().dropout.set(dropout);
         let logits = self.network.logits(&prompts, &read);
@@ -108,6 +106,12 @@ impl Student {
             logits.log_softmax(-1, Kind::Float).nll_loss(&labels),
             next.numel(),
         )
+    }
+
+    /// Of the last [`Student::loss`], for each of the optimiser's slots.
+    pub fn gradients(&self, loss: &Tensor) -> Result<Vec<Tensor>> {
+        let weights: Vec<_> = self.optimiser.0.iter().map(|slot| &slot.working).collect();
+        self.network.backend().gradients(loss, &weights)
     }
 
     /// A copy of the f32 weights, on the CPU.
