@@ -78,11 +78,12 @@ pub struct Row {
     pub copied: Option<f64>,
 }
 
-/// The ROUGE of the last row less that of another, on the same resamples.
+/// The scores of the last row less those of another, on the same resamples.
 #[derive(Debug, Serialize)]
 pub struct Gain {
     pub over: &'static str,
     pub rouge: [Score; 3],
+    pub bleu: [Score; 4],
 }
 
 #[derive(Debug, Serialize)]
@@ -201,15 +202,14 @@ impl Table {
             all_samples.push(samples);
         }
         let last = all_samples.pop().unwrap_or_default();
-        let gains = rows.iter().zip(all_samples).map(|(row, samples)| Gain {
-            over: row.name,
-            rouge: [0, 1, 2].map(|at| {
-                interval(
-                    last.iter()
-                        .zip(&samples)
-                        .map(|(last, other)| last[at] - other[at]),
-                )
-            }),
+        let gains = rows.iter().zip(all_samples).map(|(row, samples)| {
+            let both = || last.iter().zip(&samples);
+            let column = |at: usize| interval(both().map(|(last, other)| last[at] - other[at]));
+            Gain {
+                over: row.name,
+                rouge: [0, 1, 2].map(column),
+                bleu: [3, 4, 5, 6].map(column),
+            }
         });
         Ok(Self {
             unit: unit.name(),
@@ -246,6 +246,7 @@ impl Table {
             let scores = gain
                 .rouge
                 .iter()
+                .chain(&gain.bleu)
                 .map(|score| format!("{:+.1} {}", score.value, spread(score)));
             [format!("  gain over {}", gain.over)]
                 .into_iter()
