@@ -60,7 +60,8 @@ impl Head {
     }
 }
 
-/// Appends rows to caches. The last `2 * width` columns of `x` are the keys, then the values.
+/// Appends rows to caches. The last `2 * width` columns of `x` are the keys, then the values; with
+/// only `width`, a row is both.
 pub fn remember(
     isa: Isa,
     x: &Matrix,
@@ -86,16 +87,12 @@ pub fn remember(
             },
         );
         for (position, row) in (cache.len..).zip(rows.clone()) {
-            let row = &x.row(row)[x.columns() - 2 * width + head.index * dim..];
+            let [key, value] = [2 * width, width].map(|back| {
+                &x.row(row)[x.columns().saturating_sub(back) + head.index * dim..][..dim]
+            });
             // SAFETY: the page was made this cache's own above, and this task alone has this head.
             let page = unsafe { cache.pages[position / PAGE].part(head.keys(), 2 * head.half()) };
-            store(
-                isa,
-                &row[..dim],
-                &row[width..][..dim],
-                position % PAGE,
-                page,
-            );
+            store(isa, key, value, position % PAGE, page);
         }
     };
     share_out(caches.len() * heads, x.rows() > 2, task);

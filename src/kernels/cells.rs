@@ -2,10 +2,13 @@
 //! in a pass of its own it would wait for the other threads' caches.
 
 use super::{
-    Isa, Matrix, PackedLinear,
+    Activation, Isa, Matrix, PackedLinear, Table,
     lanes::{LANES, Lanes, groups, groups_mut},
     linear::{Outputs, PANEL},
+    pool, prefetch,
 };
+
+use half::{f16, slice::HalfFloatSliceExt};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Cell {
@@ -13,6 +16,70 @@ pub enum Cell {
     Lstm,
     /// An MTRNN's, with its time constant.
     Leaky(f32),
+}
+
+/// A layer's products with what it reads.
+pub enum Inputs<'a, Rows = Matrix, Tokens = TokenProducts> {
+    Rows(&'a Rows),
+    Tokens(&'a Tokens, &'a [u32]),
+}
+
+/// A first layer's product with each token's embedding, which is quicker to read than to compute.
+pub struct TokenProducts {
+    halves: Vec<f16>,
+    stride: usize,
+}
+
+impl TokenProducts {
+    /// With more tokens than fit this many values, the output layer takes most of the time.
+    const LARGEST: usize = 20 << 20;
+    const TOGETHER: usize = 48;
+
+    /// None if it would be too large.
+    pub fn new(tokens: &Table, linear: &PackedLinear) -> Option<Self> {
+        let stride = linear.outputs().next_multiple_of(PANEL);
+        let len = Some(tokens.rows() * stride).filter(|&len| len <= Self::LARGEST)?;
+        let mut halves = bytemuck::zeroed_vec::<f16>(len);
+        let mut work: Vec<_> = halves.chunks_mut(Self::TOGETHER * stride).collect();
+        pool::for_each_mut(&mut work, |at, halves| {
+            let ids: Vec<_> = ((at * Self::TOGETHER) as u32..)
+                .take(halves.len() / stride)
+                .collect();
+            halves.convert_from_f32_slice(
+                &linear
+                    .apply(&tokens.look_up(&ids, 1.0), Activation::None)
+                    .values,
+            );
+        });
+        Some(Self { halves, stride })
+    }
+}
+
+impl Inputs<'_> {
+    /// A row's panel that starts at `column`. The next one is asked for: a product goes down the rows,
+    /// panel by panel, which the CPU does not foresee.
+    #[inline(always)]
+    fn panel<V: Lanes>(&self, row: usize, column: usize) -> [V; 4] {
+        let mut panel = [V::zero(); 4];
+        match self {
+            Self::Rows(rows) => {
+                let (this, later) = rows.padded_row(row)[column..].split_at(PANEL);
+                later.get(..PANEL).map(prefetch);
+                for (to, from) in panel.iter_mut().zip(groups(this)) {
+                    *to = V::load(from);
+                }
+            }
+            Self::Tokens(table, ids) => {
+                let (this, later) =
+                    table.halves[ids[row] as usize * table.stride + column..].split_at(PANEL);
+                later.get(..PANEL).map(prefetch);
+                for (to, from) in panel.iter_mut().zip(groups(this)) {
+                    *to = V::from_f16(from);
+                }
+            }
+        }
+        panel
+    }
 }
 
 impl Cell {
@@ -35,27 +102,26 @@ impl Cell {
         PackedLinear::new(isa, &weights, Some(&bias), weights.len() / bias.len())
     }
 
-    /// Runs a layer over time, and gives its output for each row of `inputs`, the products of what it
-    /// reads. A step has `counts[time]` of those rows, and moves on as many rows of `hidden`, which is
+    /// Runs a layer over time, and gives its output for each row of `inputs`.
+    /// A step has `counts[time]` of those rows, and moves on as many rows of `hidden`, which is
     /// the output and the state. Both products' weights come from [`Cell::pack`].
     pub fn run(
         self,
         isa: Isa,
-        inputs: &Matrix,
+        inputs: Inputs,
         recurrent: &PackedLinear,
         [output, state]: &mut [Matrix; 2],
         counts: &[usize],
     ) -> Matrix {
-        assert_eq!(counts.iter().sum::<usize>(), inputs.rows());
         assert_eq!(output.values.len(), state.values.len());
         state.quantised.take();
         // SAFETY: the steps below write every row, with its padding.
-        let outputs = unsafe { Matrix::uninit(inputs.rows(), output.columns()) };
+        let outputs = unsafe { Matrix::uninit(counts.iter().sum(), output.columns()) };
         let (stride, mut first) = (output.stride(), 0);
         for &count in counts {
             let step = Step {
                 cell: self,
-                inputs,
+                inputs: &inputs,
                 first,
                 output,
                 state,
@@ -76,7 +142,7 @@ impl Cell {
 
 struct Step<'a> {
     cell: Cell,
-    inputs: &'a Matrix,
+    inputs: &'a Inputs<'a>,
     /// The step's first row of `inputs`.
     first: usize,
     output: &'a Matrix,
@@ -88,16 +154,21 @@ dispatch!(fn update(step: &Step, block: &Outputs) = update_with);
 #[inline(always)]
 fn update_with<V: Lanes>(step: &Step, block: &Outputs) {
     let gates = step.cell.gates();
+    // SAFETY: no other block has these units, and the product reads only the quantised output.
+    let units = |row: usize| {
+        [step.output, step.state].map(|x| {
+            groups_mut(unsafe {
+                x.values
+                    .part(row * x.stride() + block.column / gates, PANEL / gates)
+            })
+        })
+    };
     for row in block.rows.clone() {
-        let inputs = groups(&step.inputs.padded_row(step.first + row)[block.column..]);
-        let mut sums = block.row::<V>(row);
-        for (sum, input) in sums.iter_mut().zip(inputs) {
-            *sum = *sum + V::load(input);
+        let mut sums = step.inputs.panel::<V>(step.first + row, block.column);
+        for (sum, product) in sums.iter_mut().zip(block.row::<V>(row)) {
+            *sum = *sum + product;
         }
-        let start = row * step.state.stride() + block.column / gates;
-        // SAFETY: no other block has these units, and the product reads only the quantised output.
-        let [output, state] = [step.output, step.state]
-            .map(|x| groups_mut(unsafe { x.values.part(start, PANEL / gates) }));
+        let [output, state] = units(row);
         for (at, (output, state)) in output.iter_mut().zip(state).enumerate() {
             let last = V::load(state);
             let (new, shown) = match step.cell {
@@ -107,7 +178,14 @@ fn update_with<V: Lanes>(step: &Step, block: &Outputs) {
                 ),
                 Cell::Leaky(tau) => (last + (sums[at] - last) / V::splat(tau), V::splat(1.0)),
             };
-            (*output, *state) = ((shown * tanh(new)).to_array(), new.to_array());
+            (*output, *state) = (shown.to_array(), new.to_array());
+        }
+    }
+    // In the loop above, each row would wait for its own gates.
+    for row in block.rows.clone() {
+        let [output, state] = units(row);
+        for (output, state) in output.iter_mut().zip(state) {
+            *output = (V::load(output) * tanh(V::load(state))).to_array();
         }
     }
 }

@@ -7,11 +7,12 @@ use super::{
     Isa, Matrix,
     isa::Level,
     lanes::{LANES, Lanes, groups, groups_mut},
+    matrix::LEAST_SCALE,
     memory::Buffer,
-    pool,
+    pool, short_sums,
 };
 #[cfg(target_arch = "x86_64")]
-use super::{amx, x86};
+use super::{amx, products};
 use std::{cell::RefCell, ops::Range};
 
 pub const PANEL: usize = 4 * LANES;
@@ -41,6 +42,8 @@ struct Columns {
     /// The sum of each output's weights, which cancels the inputs' zero point.
     total: [f32; PANEL],
     bias: [f32; PANEL],
+    /// On AVX2, [`short_sums::totals`].
+    short_totals: Vec<[i16; 2 * LANES]>,
 }
 
 pub struct PackedLinear {
@@ -73,8 +76,10 @@ impl PackedLinear {
             scale: [0.0; PANEL],
             total: [0.0; PANEL],
             bias: [0.0; PANEL],
+            short_totals: Vec::new(),
         };
         let mut panels = vec![blank; outputs.div_ceil(PANEL)];
+        let short = isa.level() == Level::Avx2;
         let mut packed = Buffer::zeroed(panels.len() * PANEL * depth);
         let mut work: Vec<_> = packed.chunks_mut(PANEL * depth).zip(&mut panels).collect();
         pool::for_each_mut(&mut work, |panel, (packed, columns)| {
@@ -82,13 +87,16 @@ impl PackedLinear {
             let rows = weights.chunks(inputs).enumerate().skip(panel * PANEL);
             for (at, (output, weights)) in rows.take(PANEL).enumerate() {
                 row[..inputs].copy_from_slice(weights);
-                let paired = isa.level() == Level::Avx2;
-                [columns.scale[at], columns.total[at]] = quantise(isa, &row, paired, &mut bytes);
+
+                [columns.scale[at], columns.total[at]] = quantise(isa, &row, short, &mut bytes);
                 columns.bias[at] = bias.map_or(0.0, |bias| bias[output]);
                 let strip = &mut packed[at / LANES * LANES * depth..];
                 for (line, four) in strip.chunks_mut(64).zip(bytes.as_chunks::<4>().0) {
                     line[at % LANES * 4..][..4].copy_from_slice(four);
                 }
+            }
+            if short {
+                columns.short_totals = short_sums::totals(packed);
             }
         });
         Self {
@@ -98,6 +106,10 @@ impl PackedLinear {
             inputs,
             outputs,
         }
+    }
+
+    pub(super) fn outputs(&self) -> usize {
+        self.outputs
     }
 
     /// `activation(x · weightsᵀ + bias)`
@@ -141,14 +153,17 @@ impl PackedLinear {
                         .wrapping_add(at * pace * depth / 4),
                     pace: if blocks == 1 && height < 16 { 0 } else { pace },
                 };
+                let (ranges, columns) =
+                    (&quantised.ranges[row..][..block.rows], &self.panels[panel]);
                 SUMS.with_borrow_mut(|Scratch(sums)| {
-                    self.multiply(&block, sums);
+                    let centred = self.multiply(&block, columns, ranges, sums);
                     take(&Outputs {
                         rows: row..row + block.rows,
                         column: panel * PANEL,
                         sums,
-                        ranges: &quantised.ranges[row..][..block.rows],
-                        columns: &self.panels[panel],
+                        centred,
+                        ranges,
+                        columns,
                     });
                 });
             }
@@ -158,8 +173,7 @@ impl PackedLinear {
     fn block_height(&self, rows: usize) -> usize {
         match self.isa.level() {
             Level::Amx if rows > 6 => 32,
-            Level::Amx | Level::Avx512Vnni => 6,
-            Level::Avx2 | Level::Portable => 4,
+            _ => 6,
         }
     }
 
@@ -172,23 +186,39 @@ impl PackedLinear {
         }
     }
 
-    fn multiply(&self, block: &Block, sums: &mut Sums) {
+    /// True if the rows' zero points have been taken off the sums.
+    fn multiply(
+        &self,
+        block: &Block,
+        columns: &Columns,
+        ranges: &[[f32; 2]],
+        sums: &mut Sums,
+    ) -> bool {
         assert!(block.inputs.len() >= block.rows * block.depth);
+        // A recurrent layer starts from such rows.
+        if ranges.iter().all(|&[scale, _]| scale == LEAST_SCALE) {
+            sums[..block.rows].fill([0; PANEL]);
+            return true;
+        }
+        let (level, totals) = (self.isa.level(), &columns.short_totals);
         // SAFETY: the CPU has `self.isa`, and each kernel gets the rows it is built for.
         #[cfg(target_arch = "x86_64")]
         unsafe {
-            match (self.isa.level(), block.rows) {
+            match (level, block.rows) {
                 (Level::Portable, _) => block.portable_product(sums),
-                (Level::Avx2, 1) => x86::avx2_product::<1, 4>(block, sums),
-                (Level::Avx2, 2) => x86::avx2_product::<2, 2>(block, sums),
-                (Level::Avx2, 3) => x86::avx2_product::<3, 1>(block, sums),
-                (Level::Avx2, _) => x86::avx2_product::<4, 1>(block, sums),
-                (_, 1) => x86::vnni_product::<1>(block, sums),
-                (_, 2) => x86::vnni_product::<2>(block, sums),
-                (_, 3) => x86::vnni_product::<3>(block, sums),
-                (_, 4) => x86::vnni_product::<4>(block, sums),
-                (_, 5) => x86::vnni_product::<5>(block, sums),
-                (_, 6) => x86::vnni_product::<6>(block, sums),
+                // So few rows wait on memory, and the totals would be more to read.
+                (Level::Avx2, 1) => products::avx2::<1, 4>(block, sums),
+                (Level::Avx2, 2) => products::avx2::<2, 2>(block, sums),
+                (Level::Avx2, 3) => products::avx2_short::<3>(block, totals, ranges, sums),
+                (Level::Avx2, 4) => products::avx2_short::<4>(block, totals, ranges, sums),
+                (Level::Avx2, 5) => products::avx2_short::<5>(block, totals, ranges, sums),
+                (Level::Avx2, _) => products::avx2_short::<6>(block, totals, ranges, sums),
+                (_, 1) => products::vnni::<1>(block, sums),
+                (_, 2) => products::vnni::<2>(block, sums),
+                (_, 3) => products::vnni::<3>(block, sums),
+                (_, 4) => products::vnni::<4>(block, sums),
+                (_, 5) => products::vnni::<5>(block, sums),
+                (_, 6) => products::vnni::<6>(block, sums),
                 (_, rows) => {
                     assert!(
                         block.inputs.len() >= rows.next_multiple_of(amx::TILE_ROWS) * block.depth
@@ -199,6 +229,7 @@ impl PackedLinear {
         }
         #[cfg(not(target_arch = "x86_64"))]
         block.portable_product(sums);
+        level == Level::Avx2 && block.rows > 2
     }
 }
 
@@ -221,24 +252,27 @@ impl Block<'_> {
     }
 }
 
-dispatch!(pub(super) fn quantise(row: &[f32], paired: bool, bytes: &mut [i8]) -> [f32; 2] = quantise_with);
+dispatch!(pub(super) fn quantise(row: &[f32], short: bool, bytes: &mut [i8]) -> [f32; 2] = quantise_with);
 
-/// Quantises one output's weights; gives their scale and their sum. With `paired`, neighbours add
-/// up to at most 128 after rounding, so that AVX2's 16-bit sum of two products is exact.
+/// Quantises one output's weights; gives their scale and their sum. With `short` they suit
+/// [`short_sums`], and neighbours add up to at most 128 after rounding, so that the first sum, of two
+/// products, does not saturate.
 #[inline(always)]
-fn quantise_with<V: Lanes>(row: &[f32], paired: bool, bytes: &mut [i8]) -> [f32; 2] {
+fn quantise_with<V: Lanes>(row: &[f32], short: bool, bytes: &mut [i8]) -> [f32; 2] {
     let mut largest = V::zero();
     for group in groups(row) {
         largest = largest.max(V::load(group).abs());
     }
     let mut largest = largest.highest();
-    if paired {
+    if short {
         let sums = row
             .as_chunks()
             .0
             .iter()
             .map(|[a, b]| (a + b).abs().to_bits());
-        largest = largest.max(f32::from_bits(sums.max().unwrap_or(0)));
+        largest = largest
+            .max(f32::from_bits(sums.max().unwrap_or(0)))
+            .max(short_sums::longest_group(row) * 127.0 / short_sums::WEIGHTS_LENGTH);
     }
     let scale = (largest / 127.0).max(1e-30);
     let mut total = V::zero();
@@ -257,6 +291,8 @@ pub(super) struct Outputs<'a> {
     pub rows: Range<usize>,
     pub column: usize,
     sums: &'a Sums,
+    /// Whether the zero points have been taken off the sums.
+    centred: bool,
     ranges: &'a [[f32; 2]],
     columns: &'a Columns,
 }
@@ -266,6 +302,7 @@ impl Outputs<'_> {
     pub fn row<V: Lanes>(&self, row: usize) -> [V; 4] {
         let (row, mut strips) = (row - self.rows.start, [V::zero(); 4]);
         let ([scale, zero], columns) = (self.ranges[row], self.columns);
+        let zero = if self.centred { 0.0 } else { zero };
         for (at, (y, sums)) in strips.iter_mut().zip(groups(&self.sums[row])).enumerate() {
             let total = V::load(&groups(&columns.total)[at]);
             let exact = total.mul_add(V::splat(-zero), V::from_i32(sums));
@@ -282,6 +319,7 @@ dispatch!(fn store(block: &Outputs, activation: Activation, out: &Matrix) = stor
 fn store_with<V: Lanes>(block: &Outputs, activation: Activation, out: &Matrix) {
     for row in block.rows.clone() {
         let start = row * out.stride() + block.column;
+
         for (at, mut y) in block.row::<V>(row).into_iter().enumerate() {
             if activation == Activation::Gelu {
                 y = y.gelu();
@@ -297,22 +335,24 @@ mod tests {
     use super::*;
     use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-    /// Whole numbers that span the byte ranges quantise without loss, so the result is exact.
+    /// Whole numbers that span the byte ranges, in short groups, quantise without loss: the result is exact.
     #[test]
     fn every_kernel_equals_the_integer_product_on_odd_shapes() {
         let mut rng = StdRng::seed_from_u64(1);
         let shapes = (1..=40).map(|rows| (rows, 3 + rows * 7, 131 - rows * 3));
         for (rows, inputs, outputs) in shapes.chain([(701, 333, 65), (1, 3, 1)]) {
-            let mut x: Vec<i32> = (0..rows * inputs)
-                .map(|_| rng.random_range(-55..=200))
-                .collect();
-            x.chunks_mut(inputs)
-                .for_each(|row| row[..2].copy_from_slice(&[200, -55]));
-            let mut w: Vec<i32> = (0..outputs * inputs)
-                .map(|_| rng.random_range(-63..=63))
-                .collect();
-            w.chunks_mut(inputs)
-                .for_each(|row| row[..2].copy_from_slice(&[127, -127]));
+            let mut draw = |rows, ends: [i32; 4], [near, far]: [i32; 2]| -> Vec<i32> {
+                let mut value = |at: usize| match at {
+                    ..4 => ends[at],
+                    4..short_sums::RUN => rng.random_range(-near..=near),
+                    _ => rng.random_range(-far..=far),
+                };
+                (0..rows * inputs).map(|at| value(at % inputs)).collect()
+            };
+            let (x, w) = (
+                draw(rows, [200, 0, -55, 0], [5, 35]),
+                draw(outputs, [127, 0, -127, 0], [16, 27]),
+            );
             let floats = |values: &[i32]| values.iter().map(|&v| v as f32).collect::<Vec<_>>();
             let bias: Vec<f32> = (0..outputs).map(|at| at as f32).collect();
             for isa in Isa::supported() {
@@ -331,16 +371,33 @@ mod tests {
         }
     }
 
+    /// A row times itself is the largest sum that the groups' lengths allow.
     #[test]
-    fn the_largest_weights_and_inputs_do_not_saturate() {
-        for isa in Isa::supported() {
-            let layer = PackedLinear::new(isa, &[1.0; 100], None, 100);
-            let y = layer.apply(&Matrix::from_rows(&[2.0; 100], 100), Activation::None);
-            assert!(
-                (y.row(0)[0] - 200.0).abs() < 2.0,
-                "{isa:?} gave {:?}",
-                y.row(0)
-            );
+    fn the_largest_sums_neither_saturate_nor_wrap_and_are_the_same_alone() {
+        let mut rng = StdRng::seed_from_u64(2);
+        for (lowest, density) in [
+            (1.0, 1.0),
+            (-1.0, 1.0),
+            (0.0, 0.2),
+            (-1.0, 0.2),
+            (-1.0, 0.05),
+        ] {
+            let mut value =
+                |_| f32::from(rng.random_bool(density)) * if rng.random() { 1.0 } else { lowest };
+            let values: Vec<f32> = (0..17 * 200).map(&mut value).collect();
+            for isa in Isa::supported() {
+                let layer = PackedLinear::new(isa, &values, None, 200);
+                let apply = |x| layer.apply(&Matrix::from_rows(x, 200), Activation::None);
+                let y = apply(&values);
+                for (at, row) in values.chunks(200).enumerate() {
+                    let expected: f32 = row.iter().map(|x| x * x).sum();
+                    assert!(
+                        (y.row(at)[at] - expected).abs() <= 0.03 * expected,
+                        "{isa:?}"
+                    );
+                    assert_eq!(apply(row).row(0), y.row(at), "{isa:?}");
+                }
+            }
         }
     }
 

@@ -2,10 +2,11 @@
 
 use super::{
     Isa,
+    isa::Level,
     lanes::{LANES, Lanes, groups, groups_mut},
     linear::PANEL,
     memory::Buffer,
-    pool,
+    pool, short_sums,
 };
 use std::sync::OnceLock;
 
@@ -24,19 +25,34 @@ impl Matrix {
     }
 
     pub fn gather(rows: &[&[f32]], columns: usize) -> Self {
+        assert!(rows.iter().all(|row| row.len() == columns));
+        Self::from_fn(rows.len(), columns, |row, column, part| {
+            part.copy_from_slice(&rows[row][column..][..part.len()])
+        })
+    }
+
+    /// `fill` gets a row, a column, and room for some values from there on. It runs on all threads.
+    pub(super) fn from_fn(
+        rows: usize,
+        columns: usize,
+        fill: impl Fn(usize, usize, &mut [f32]) + Sync,
+    ) -> Self {
+        const PART: usize = 8 * PANEL;
         // SAFETY: every row is written below, with its padding.
-        let matrix = unsafe { Self::uninit(rows.len(), columns) };
-        let stride = matrix.stride();
-        for (at, row) in rows.iter().enumerate() {
-            assert_eq!(row.len(), columns);
-            // SAFETY: no other thread has the matrix.
-            unsafe {
-                matrix.values.write(at * stride, row);
-                matrix
-                    .values
-                    .write(at * stride + columns, &[0.0; PANEL][..stride - columns]);
+        let matrix = unsafe { Self::uninit(rows, columns) };
+        matrix.each_row(|row| {
+            for column in (0..columns).step_by(PART) {
+                let (mut part, len) = ([0.0; PART], PART.min(columns - column));
+                fill(row, column, &mut part[..len]);
+                // SAFETY: each row goes to one thread.
+                unsafe {
+                    matrix.values.write(
+                        row * matrix.stride() + column,
+                        &part[..len.next_multiple_of(PANEL)],
+                    )
+                };
             }
-        }
+        });
         matrix
     }
 
@@ -113,6 +129,9 @@ impl Matrix {
     }
 }
 
+/// The scale of a row of zeros.
+pub(super) const LEAST_SCALE: f32 = 1e-30;
+
 /// Each value is `scale * (byte - zero)`, with a scale and a zero for each row. A range that need
 /// not be symmetric halves the error after GELU, whose outputs are hardly ever negative.
 pub(super) struct Quantised {
@@ -124,7 +143,7 @@ pub(super) struct Quantised {
 impl Quantised {
     pub fn zeroed(isa: Isa, like: &Matrix) -> Self {
         // Tile registers read sixteen rows at a time.
-        let tiled = isa.level() == super::isa::Level::Amx;
+        let tiled = isa.level() == Level::Amx;
         let rows = like.rows.next_multiple_of(if tiled { 16 } else { 1 });
         Self {
             bytes: Buffer::zeroed(rows * like.stride()),
@@ -140,6 +159,7 @@ impl Quantised {
             let range = quantise(
                 isa,
                 values,
+                isa.level() == Level::Avx2,
                 self.bytes.part(row * values.len(), values.len()),
             );
             self.ranges.write(row, &[range]);
@@ -147,10 +167,11 @@ impl Quantised {
     }
 }
 
-dispatch!(fn quantise(values: &[f32], bytes: &mut [u8]) -> [f32; 2] = quantise_with);
+dispatch!(fn quantise(values: &[f32], short: bool, bytes: &mut [u8]) -> [f32; 2] = quantise_with);
 
+/// With `short` the bytes suit [`short_sums`].
 #[inline(always)]
-fn quantise_with<V: Lanes>(values: &[f32], bytes: &mut [u8]) -> [f32; 2] {
+fn quantise_with<V: Lanes>(values: &[f32], short: bool, bytes: &mut [u8]) -> [f32; 2] {
     // Two chains of each, so that one comparison need not wait for the last.
     let (mut low, mut high) = ([V::zero(); 2], [V::zero(); 2]);
     for pair in values.as_chunks::<{ 2 * LANES }>().0 {
@@ -160,7 +181,10 @@ fn quantise_with<V: Lanes>(values: &[f32], bytes: &mut [u8]) -> [f32; 2] {
         }
     }
     let depth = (V::zero() - low[0].min(low[1])).highest();
-    let scale = ((high[0].max(high[1]).highest() + depth) / 255.0).max(1e-30);
+    let mut scale = ((high[0].max(high[1]).highest() + depth) / 255.0).max(LEAST_SCALE);
+    if short {
+        scale = scale.max(short_sums::longest_group(values) / short_sums::INPUTS_LENGTH);
+    }
     let zero = (depth / scale).round_ties_even();
     let (inverse, shift) = (V::splat(scale.recip()), V::splat(zero));
     for (to, from) in groups_mut(bytes).iter_mut().zip(groups(values)) {

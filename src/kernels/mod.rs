@@ -15,14 +15,17 @@ mod linear;
 mod matrix;
 mod memory;
 mod pool;
+#[cfg(target_arch = "x86_64")]
+mod products;
 mod rows;
 mod scan;
+mod short_sums;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 pub use adamw::{AdamStep, adamw, sum_of_squares};
 pub use attention::{KeyValues, Query, attend, remember};
-pub use cells::Cell;
+pub use cells::{Cell, Inputs, TokenProducts};
 pub use isa::Isa;
 pub use linear::{Activation, PackedLinear};
 pub use matrix::Matrix;

@@ -14,6 +14,7 @@ const LARGE_TABLE: usize = 64 << 20;
 
 pub struct Table {
     values: Values,
+    rows: usize,
     width: usize,
 }
 
@@ -26,32 +27,39 @@ enum Values {
 impl Table {
     /// At half precision, or in bytes if it is large.
     pub fn new(values: &[f32], width: usize) -> Self {
+        let rows = values.len() / width;
         let values = if values.len() > LARGE_TABLE && width.is_multiple_of(LANES) {
             Values::bytes(values, width)
         } else {
             Values::half(values)
         };
-        Self { values, width }
+        Self {
+            values,
+            rows,
+            width,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
     }
 
     /// The rows that `ids` name, times `scale`.
     pub fn look_up(&self, ids: &[u32], scale: f32) -> Matrix {
-        let mut out = Matrix::zeroed(ids.len(), self.width);
-        for (row, id) in out.rows_mut().zip(ids.iter().map(|&id| id as usize)) {
+        Matrix::from_fn(ids.len(), self.width, |row, column, part| {
+            let id = ids[row] as usize;
+            let place = id * self.width + column..id * self.width + column + part.len();
             match &self.values {
-                Values::Half(halves) => {
-                    halves[id * self.width..][..self.width].convert_to_f32_slice(row)
-                }
-                Values::Bytes(bytes, scales) => row
+                Values::Half(halves) => halves[place].convert_to_f32_slice(part),
+                Values::Bytes(bytes, scales) => part
                     .iter_mut()
-                    .zip(&bytes[id * self.width..])
+                    .zip(&bytes[place])
                     .for_each(|(x, &byte)| *x = f32::from(byte) * scales[id]),
             }
             if scale != 1.0 {
-                row.iter_mut().for_each(|x| *x *= scale);
+                part.iter_mut().for_each(|x| *x *= scale);
             }
-        }
-        out
+        })
     }
 }
 

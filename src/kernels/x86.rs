@@ -1,9 +1,6 @@
-//! The lanes and the integer products in AVX2 and AVX-512 instructions.
+//! The lanes in AVX2 and AVX-512 instructions.
 
-use super::{
-    lanes::{LANES, Lanes},
-    linear::{Block, PANEL, Sums},
-};
+use super::lanes::{LANES, Lanes};
 use half::f16;
 use std::{
     arch::x86_64::*,
@@ -143,95 +140,5 @@ impl Lanes for Avx2 {
         }
         fn sum(self) -> f32 { fold!(self, _mm256_add_ps, _mm_add_ps) }
         fn highest(self) -> f32 { fold!(self, _mm256_max_ps, _mm_max_ps) }
-    }
-}
-
-/// With few rows the product waits on memory: it asks for its own weights this many bytes early.
-const NEAR: usize = 1024;
-
-/// `ROWS` rows times a panel, one `vpdpbusd` for each 64 products.
-///
-/// # Safety
-/// The CPU has AVX-512 VNNI, and `block` holds `ROWS` rows.
-#[target_feature(enable = "avx512f,avx512vnni")]
-pub unsafe fn vnni_product<const ROWS: usize>(block: &Block, sums: &mut Sums) {
-    let (inputs, weights) = (block.inputs.as_ptr(), block.weights.as_ptr());
-    let strip = block.depth * LANES;
-    let mut totals = [[_mm512_setzero_si512(); 4]; ROWS];
-    for quad in 0..block.depth / 4 {
-        let mut lines = [_mm512_setzero_si512(); 4];
-        for (at, line) in lines.iter_mut().enumerate() {
-            let from = weights.wrapping_add(at * strip + quad * 64);
-            // SAFETY: a panel is four strips of `depth / 4` lines.
-            *line = unsafe { _mm512_loadu_epi32(from.cast()) };
-            if block.first {
-                _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(NEAR));
-            }
-        }
-        _mm_prefetch::<_MM_HINT_T1>(block.upcoming.wrapping_add(quad * block.pace));
-        for (row, totals) in totals.iter_mut().enumerate() {
-            // SAFETY: each of the block's rows is `depth` bytes.
-            let four = unsafe {
-                inputs
-                    .add(row * block.depth + quad * 4)
-                    .cast::<i32>()
-                    .read_unaligned()
-            };
-            let four = _mm512_set1_epi32(four);
-            for (total, line) in totals.iter_mut().zip(lines) {
-                *total = _mm512_dpbusd_epi32(*total, four, line);
-            }
-        }
-    }
-    for (sums, totals) in sums.iter_mut().zip(totals) {
-        // SAFETY: both are 64 integers.
-        *sums = unsafe { transmute::<[__m512i; 4], [i32; PANEL]>(totals) };
-    }
-}
-
-/// `ROWS` rows times a panel, `STRIPS` strips at a time. `vpmaddubsw` adds two products in 16
-/// bits; the packing has bounded each pair of weights so that this cannot saturate.
-///
-/// # Safety
-/// The CPU has AVX2, and `block` holds `ROWS` rows.
-#[target_feature(enable = "avx2")]
-pub unsafe fn avx2_product<const ROWS: usize, const STRIPS: usize>(block: &Block, sums: &mut Sums) {
-    let (inputs, weights) = (block.inputs.as_ptr(), block.weights.as_ptr());
-    let (strip, quads) = (block.depth * LANES, block.depth / 4);
-    let ones = _mm256_set1_epi16(1);
-    for first in (0..4).step_by(STRIPS) {
-        let mut totals = [[[_mm256_setzero_si256(); 2]; STRIPS]; ROWS];
-        let upcoming = block.upcoming.wrapping_add(first * quads * block.pace / 4);
-        for quad in 0..quads {
-            _mm_prefetch::<_MM_HINT_T1>(upcoming.wrapping_add(quad * (block.pace * STRIPS / 4)));
-            for at in 0..STRIPS {
-                let from = weights.wrapping_add((first + at) * strip + quad * 64);
-                if block.first {
-                    _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(NEAR));
-                }
-                // SAFETY: a panel is four strips of `depth / 4` lines.
-                let line = unsafe { from.cast::<[__m256i; 2]>().read_unaligned() };
-                for (row, totals) in totals.iter_mut().enumerate() {
-                    // SAFETY: each of the block's rows is `depth` bytes.
-                    let four = unsafe {
-                        inputs
-                            .add(row * block.depth + quad * 4)
-                            .cast::<i32>()
-                            .read_unaligned()
-                    };
-                    let four = _mm256_set1_epi32(four);
-                    for (total, half) in totals[at].iter_mut().zip(line) {
-                        let pairs = _mm256_maddubs_epi16(four, half);
-                        *total = _mm256_add_epi32(*total, _mm256_madd_epi16(pairs, ones));
-                    }
-                }
-            }
-        }
-        for (sums, totals) in sums.iter_mut().zip(totals) {
-            for (sums, total) in sums.as_chunks_mut().0[first..].iter_mut().zip(totals) {
-                // SAFETY: both are 16 integers.
-                *sums = unsafe { transmute::<[__m256i; 2], [i32; LANES]>(total) };
-            }
-        }
     }
 }

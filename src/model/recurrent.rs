@@ -1,22 +1,31 @@
 //! The further operations that a recurrent network needs, in both back ends.
 
 use super::{backend::Backend, dropout, int8::Int8, torch::Torch, weights::Parameter};
-use crate::kernels::{Cell, Matrix, PackedLinear, Table};
+use crate::kernels::{Cell, Inputs, Matrix, PackedLinear, Table, TokenProducts};
+use std::convert::Infallible;
 use tch::Tensor;
 
 pub trait Recurrent: Backend {
+    /// Whether the weights never change, and its caches take rows that are both keys and values.
+    const FOLDS: bool;
+    type Products;
+
     /// One of a layer's two products.
     fn gates(&self, cell: Cell, weight: Parameter, bias: Parameter) -> Self::Linear;
     fn look_up(&self, table: &Self::Table, ids: &[u32]) -> Self::Rows;
+    /// Each token's product with `linear`, if looking it up is better than computing it.
+    fn tabulate(&self, _tokens: &Self::Table, _linear: &Self::Linear) -> Option<Self::Products> {
+        None
+    }
     fn zeros(&self, rows: usize, columns: usize) -> Self::Rows;
     fn take(&self, x: &Self::Rows, rows: &[usize]) -> Self::Rows;
     /// One row of each.
     fn gather(&self, rows: &[(&Self::Rows, usize)]) -> Self::Rows;
-    /// Runs a layer over time, as [`Cell::run`] does. `inputs` are the products of the layer's inputs.
+    /// Runs a layer over time, as [`Cell::run`] does.
     fn recur(
         &self,
         cell: Cell,
-        inputs: &Self::Rows,
+        inputs: Inputs<Self::Rows, Self::Products>,
         recurrent: &Self::Linear,
         hidden: &mut [Self::Rows; 2],
         counts: &[usize],
@@ -25,12 +34,19 @@ pub trait Recurrent: Backend {
 }
 
 impl Recurrent for Int8 {
+    const FOLDS: bool = true;
+    type Products = TokenProducts;
+
     fn gates(&self, cell: Cell, weight: Parameter, bias: Parameter) -> PackedLinear {
         cell.pack(self.0, &weight.values, &bias.values)
     }
 
     fn look_up(&self, table: &Table, ids: &[u32]) -> Matrix {
         table.look_up(ids, 1.0)
+    }
+
+    fn tabulate(&self, tokens: &Table, linear: &PackedLinear) -> Option<TokenProducts> {
+        TokenProducts::new(tokens, linear)
     }
 
     fn zeros(&self, rows: usize, columns: usize) -> Matrix {
@@ -49,7 +65,7 @@ impl Recurrent for Int8 {
     fn recur(
         &self,
         cell: Cell,
-        inputs: &Matrix,
+        inputs: Inputs,
         recurrent: &PackedLinear,
         hidden: &mut [Matrix; 2],
         counts: &[usize],
@@ -63,6 +79,9 @@ impl Recurrent for Int8 {
 }
 
 impl Recurrent for Torch {
+    const FOLDS: bool = false;
+    type Products = Infallible;
+
     fn gates(&self, _: Cell, weight: Parameter, bias: Parameter) -> Self::Linear {
         self.linear(weight, Some(bias))
     }
@@ -88,11 +107,15 @@ impl Recurrent for Torch {
     fn recur(
         &self,
         cell: Cell,
-        inputs: &Tensor,
+        inputs: Inputs<Tensor, Infallible>,
         (weight, bias): &Self::Linear,
         hidden: &mut [Tensor; 2],
         counts: &[usize],
     ) -> Tensor {
+        let inputs = match inputs {
+            Inputs::Rows(rows) => rows,
+            Inputs::Tokens(never, _) => match *never {},
+        };
         let sums = bias.iter().fold(inputs.shallow_clone(), |x, bias| x + bias);
         let counts: Vec<_> = counts.iter().map(|&count| count as i64).collect();
         let fixed = weight.detach().tr();

@@ -11,7 +11,7 @@ use super::{
     torch::{Network, Torch},
     weights::Weights,
 };
-use crate::kernels::{Cell, Matrix};
+use crate::kernels::{Cell, Inputs, Matrix};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, rc::Rc};
@@ -118,20 +118,22 @@ impl Config {
     }
 }
 
-struct Layer<B: Backend> {
+struct Layer<B: Recurrent> {
     cell: Cell,
     input: B::Linear,
+    /// For the first layer, `input` applied to each token.
+    table: Option<B::Products>,
     recurrent: B::Linear,
 }
 
-pub struct Rnn<B: Backend> {
+pub struct Rnn<B: Recurrent> {
     backend: B,
     tokens: B::Table,
     encoder: Vec<Layer<B>>,
     decoder: Vec<Layer<B>>,
     attention: Attention<B>,
-    /// Makes the prompt's keys and values.
-    memory: B::Linear,
+    /// Makes the prompt's keys and values, unless it is folded into `attention`.
+    memory: Option<B::Linear>,
     heads: Heads,
     output: B::Linear,
 }
@@ -148,14 +150,22 @@ impl<B: Recurrent> Rnn<B> {
                 weights.get(&bias, &shape[..1])?,
             ))
         };
+        let tokens = backend.table(weights.get(
+            "embedding.weight",
+            &[config.vocab_size, config.embedding_size],
+        )?);
         let stack = |side| {
             let layer = |(layer, &cell)| {
                 let [input, recurrent] = config.products(side, layer, cell).map(|names| {
                     product(names).map(|(weight, bias)| backend.gates(cell, weight, bias))
                 });
+                let input = input?;
                 Ok(Layer {
                     cell,
-                    input: input?,
+                    table: (layer == 0)
+                        .then(|| backend.tabulate(&tokens, &input))
+                        .flatten(),
+                    input,
                     recurrent: recurrent?,
                 })
             };
@@ -169,14 +179,16 @@ impl<B: Recurrent> Rnn<B> {
             sizes,
         };
         Ok(Self {
-            tokens: backend.table(weights.get(
-                "embedding.weight",
-                &[config.vocab_size, config.embedding_size],
-            )?),
             encoder: stack("encoder")?,
             decoder: stack("decoder")?,
-            attention: attention.attention(&["query"], "out", "norm")?,
-            memory: attention.square(&["key", "value"])?,
+            tokens,
+            attention: match B::FOLDS {
+                true => attention.folded_attention(["query", "key", "value", "out"], "norm")?,
+                false => attention.attention(&["query"], "out", "norm")?,
+            },
+            memory: (!B::FOLDS)
+                .then(|| attention.square(&["key", "value"]))
+                .transpose()?,
             heads: sizes.heads,
             output: product(config.output())
                 .map(|(weight, bias)| backend.linear(weight, Some(bias)))?,
@@ -212,14 +224,27 @@ impl<B: Recurrent> Rnn<B> {
             false => backend.take(&x, rows),
         };
 
-        let (mut x, mut end) = (backend.look_up(&self.tokens, &ids), Vec::new());
+        let (mut below, mut end) = (None, Vec::new());
         for (layer, start) in layers.iter().zip(start) {
-            let inputs = backend.project(&backend.drop_out(x), &layer.input, Activation::None);
+            let inputs = match &layer.table {
+                Some(table) => Inputs::Tokens(table, &ids),
+                None => {
+                    let x = below.unwrap_or_else(|| backend.look_up(&self.tokens, &ids));
+                    Inputs::Rows(&backend.project(
+                        &backend.drop_out(x),
+                        &layer.input,
+                        Activation::None,
+                    ))
+                }
+            };
             let mut hidden = start.map(|x| reorder(x, &order));
-            x = backend.recur(layer.cell, &inputs, &layer.recurrent, &mut hidden, &counts);
+            below = Some(backend.recur(layer.cell, inputs, &layer.recurrent, &mut hidden, &counts));
             end.push(hidden.map(|x| reorder(x, &ranks)));
         }
-        (reorder(x, &rows.concat()), end)
+        (
+            reorder(below.expect("there is a layer"), &rows.concat()),
+            end,
+        )
     }
 
     /// The prompts' keys and values, and where the decoder starts.
@@ -227,11 +252,13 @@ impl<B: Recurrent> Rnn<B> {
         let zeros = |()| self.backend.zeros(prompts.len(), self.heads.width);
         let start = self.encoder.iter().map(|_| [(); 2].map(zeros));
         let (outputs, end) = self.read(&self.encoder, prompts, start.collect());
-        (
-            self.backend
-                .project(&outputs, &self.memory, Activation::None),
-            end,
-        )
+        match &self.memory {
+            Some(memory) => (
+                self.backend.project(&outputs, memory, Activation::None),
+                end,
+            ),
+            None => (outputs, end),
+        }
     }
 
     fn decode(

@@ -1,6 +1,9 @@
 //! A checkpoint's tensors by name, checked and turned into f32 as the layers ask for them.
 
-use super::files::{Bytes, Files};
+use super::{
+    files::{Bytes, Files},
+    torch,
+};
 use crate::kernels;
 use anyhow::{Context, Result, bail, ensure};
 use half::{bf16, f16, slice::HalfFloatSliceExt};
@@ -19,6 +22,15 @@ pub struct Parameter<'a> {
 }
 
 impl Parameter<'_> {
+    /// One that is in no checkpoint.
+    pub fn derived(tensor: &Tensor) -> Self {
+        Self {
+            names: Vec::new(),
+            shape: torch::shape(tensor),
+            values: torch::floats(tensor).into(),
+        }
+    }
+
     pub fn tensor(&self) -> Tensor {
         let shape: Vec<i64> = self.shape.iter().map(|&size| size as i64).collect();
         Tensor::from_slice(&self.values).view(&shape[..])
