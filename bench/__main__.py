@@ -3,7 +3,19 @@
 import argparse
 from pathlib import Path
 
-from . import behaviour, paper, quality, retrieval, scale, second_paper, serving, starter, stress, training
+from . import (
+    behaviour,
+    paper,
+    quality,
+    retrieval,
+    rnn_speed,
+    scale,
+    second_paper,
+    serving,
+    starter,
+    stress,
+    training,
+)
 from .product import ROOT
 from .workload import Workload
 
@@ -27,7 +39,7 @@ OTHERS = [
     retrieval.faq,
     scale.scale,
     second_paper.table2,
-    second_paper.lstm,
+    rnn_speed.rnn,
     stress.overload,
     stress.soak,
 ]

@@ -3,51 +3,72 @@ so they speak just enough HTTP."""
 
 import asyncio
 import json
+import select
+import socket
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass
 
 from .product import Json
 
 
 @dataclass
 class Load:
-    seconds: float = 0.0
-    latencies: list[float] = field(default_factory=list)
-    answers: list[Json] = field(default_factory=list)
+    seconds: float
+    latencies: list[float]
+    answers: list[Json]
 
 
 def encode(body: bytes, route: str = "/reply") -> bytes:
     return f"POST {route} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body
 
 
+def status_and_length(head: bytes) -> tuple[int, int]:
+    return int(head[9:12]), int(head.lower().split(b"content-length: ")[1].split(b"\r")[0])
+
+
 async def response(reader: asyncio.StreamReader) -> tuple[int, bytes]:
-    head = await reader.readuntil(b"\r\n\r\n")
-    length = int(head.lower().split(b"content-length: ")[1].split(b"\r")[0])
-    return int(head[9:12]), await reader.readexactly(length)
+    status, length = status_and_length(await reader.readuntil(b"\r\n\r\n"))
+    return status, await reader.readexactly(length)
+
+
+def receive(client: socket.socket) -> bytes:
+    """The body of a response, which must be a success."""
+    data = b""
+    while more := client.recv(1 << 16):
+        head, ended, body = (data := data + more).partition(b"\r\n\r\n")
+        if ended:
+            status, length = status_and_length(head)
+            if status != 200:
+                raise RuntimeError(data)
+            if len(body) == length:
+                return body
+    raise ConnectionError("the server closed the connection")
 
 
 def send(port: int, bodies: list[Json], clients: int) -> Load:
-    """Every request must succeed."""
-    load = Load()
+    """Without asyncio, which takes as long over a request as the server's HTTP does."""
+    requests = [encode(json.dumps(body).encode()) for body in reversed(bodies)]
+    asking, latencies, answers = dict[int, tuple[socket.socket, float]](), [], []
+    with select.epoll() as poll, ExitStack() as sockets:
 
-    async def client(requests: Iterator[bytes]) -> None:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        for request in requests:
-            sent = time.perf_counter()
-            writer.write(request)
-            status, body = await response(reader)
-            if status != 200:
-                raise RuntimeError(body)
-            load.latencies.append(time.perf_counter() - sent)
-            load.answers.append(json.loads(body))
-        writer.close()
+        def ask(client: socket.socket) -> None:
+            asking[client.fileno()] = client, time.perf_counter()
+            client.sendall(requests.pop())
 
-    async def run() -> None:
-        requests = iter([encode(json.dumps(body).encode()) for body in bodies])
         started = time.perf_counter()
-        await asyncio.gather(*(client(requests) for _ in range(clients)))
-        load.seconds = time.perf_counter() - started
-
-    asyncio.run(run())
-    return load
+        for _ in range(min(clients, len(requests))):
+            client = sockets.enter_context(socket.create_connection(("127.0.0.1", port)))
+            poll.register(client, select.EPOLLIN)
+            ask(client)
+        while asking:
+            for number, _ in poll.poll():
+                client, sent = asking.pop(number)
+                answers.append(receive(client))
+                latencies.append(time.perf_counter() - sent)
+                if requests:
+                    ask(client)
+                else:
+                    poll.unregister(client)
+        seconds = time.perf_counter() - started
+    return Load(seconds, latencies, [json.loads(answer) for answer in answers])

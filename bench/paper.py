@@ -5,8 +5,12 @@ import re
 from pathlib import Path
 
 from .clients import send
-from .product import Server, malbeot, pairs
+from .product import Json, Server, malbeot, pairs
 from .workload import Workload
+
+
+def interval(score: Json, signed: bool) -> str:
+    return f"{score['value']:{'+' * signed}.1f} ±{(score['high'] - score['low']) / 2:.1f}"
 
 
 def table(corpus: Path, model: Path, baseline: Path, unit: str, *flags: str) -> None:
@@ -18,8 +22,7 @@ def table(corpus: Path, model: Path, baseline: Path, unit: str, *flags: str) -> 
         print(f"\n{model.name}, by {unit}, {section['replies']} replies. {section['title']}\n")
         print("| | ROUGE-1 | ROUGE-2 | ROUGE-L | Copied |\n|---|---|---|---|---|")
         for row in scores["rows"] + scores["gains"]:
-            sign = "+" * ("over" in row)
-            cells = [f"{s['value']:{sign}.1f} ±{(s['high'] - s['low']) / 2:.1f}" for s in row["rouge"]]
+            cells = [interval(score, "over" in row) for score in row["rouge"]]
             copied = "" if row.get("copied") is None else f"{row['copied']:.0f}%"
             print("|", " | ".join([row.get("name") or f"gain over {row['over']}", *cells, copied]), "|")
 
