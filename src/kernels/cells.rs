@@ -7,7 +7,6 @@ use super::{
     linear::{Outputs, PANEL},
     pool, prefetch,
 };
-
 use half::{f16, slice::HalfFloatSliceExt};
 
 #[derive(Clone, Copy, Debug)]

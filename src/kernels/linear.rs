@@ -9,7 +9,8 @@ use super::{
     lanes::{LANES, Lanes, groups, groups_mut},
     matrix::LEAST_SCALE,
     memory::Buffer,
-    pool, short_sums,
+    pool,
+    short_sums::{self, Totals},
 };
 #[cfg(target_arch = "x86_64")]
 use super::{amx, products};
@@ -42,13 +43,13 @@ struct Columns {
     /// The sum of each output's weights, which cancels the inputs' zero point.
     total: [f32; PANEL],
     bias: [f32; PANEL],
-    /// On AVX2, [`short_sums::totals`].
-    short_totals: Vec<[i16; 2 * LANES]>,
 }
 
 pub struct PackedLinear {
     isa: Isa,
     weights: Buffer<i8>,
+    /// On AVX2; else empty.
+    short_totals: Vec<Totals>,
     panels: Vec<Columns>,
     inputs: usize,
     outputs: usize,
@@ -76,7 +77,6 @@ impl PackedLinear {
             scale: [0.0; PANEL],
             total: [0.0; PANEL],
             bias: [0.0; PANEL],
-            short_totals: Vec::new(),
         };
         let mut panels = vec![blank; outputs.div_ceil(PANEL)];
         let short = isa.level() == Level::Avx2;
@@ -87,7 +87,6 @@ impl PackedLinear {
             let rows = weights.chunks(inputs).enumerate().skip(panel * PANEL);
             for (at, (output, weights)) in rows.take(PANEL).enumerate() {
                 row[..inputs].copy_from_slice(weights);
-
                 [columns.scale[at], columns.total[at]] = quantise(isa, &row, short, &mut bytes);
                 columns.bias[at] = bias.map_or(0.0, |bias| bias[output]);
                 let strip = &mut packed[at / LANES * LANES * depth..];
@@ -95,12 +94,10 @@ impl PackedLinear {
                     line[at % LANES * 4..][..4].copy_from_slice(four);
                 }
             }
-            if short {
-                columns.short_totals = short_sums::totals(packed);
-            }
         });
         Self {
             isa,
+            short_totals: short_sums::totals(if short { &packed } else { &[] }),
             weights: packed,
             panels,
             inputs,
@@ -156,7 +153,7 @@ impl PackedLinear {
                 let (ranges, columns) =
                     (&quantised.ranges[row..][..block.rows], &self.panels[panel]);
                 SUMS.with_borrow_mut(|Scratch(sums)| {
-                    let centred = self.multiply(&block, columns, ranges, sums);
+                    let centred = self.multiply(&block, panel, ranges, sums);
                     take(&Outputs {
                         rows: row..row + block.rows,
                         column: panel * PANEL,
@@ -187,20 +184,18 @@ impl PackedLinear {
     }
 
     /// True if the rows' zero points have been taken off the sums.
-    fn multiply(
-        &self,
-        block: &Block,
-        columns: &Columns,
-        ranges: &[[f32; 2]],
-        sums: &mut Sums,
-    ) -> bool {
+    fn multiply(&self, block: &Block, panel: usize, ranges: &[[f32; 2]], sums: &mut Sums) -> bool {
         assert!(block.inputs.len() >= block.rows * block.depth);
         // A recurrent layer starts from such rows.
         if ranges.iter().all(|&[scale, _]| scale == LEAST_SCALE) {
             sums[..block.rows].fill([0; PANEL]);
             return true;
         }
-        let (level, totals) = (self.isa.level(), &columns.short_totals);
+        let (level, each) = (
+            self.isa.level(),
+            self.short_totals.len() / self.panels.len(),
+        );
+        let totals = &self.short_totals[panel * each..][..each];
         // SAFETY: the CPU has `self.isa`, and each kernel gets the rows it is built for.
         #[cfg(target_arch = "x86_64")]
         unsafe {

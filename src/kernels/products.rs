@@ -3,7 +3,7 @@
 use super::{
     lanes::LANES,
     linear::{Block, PANEL, Sums},
-    short_sums::RUN,
+    short_sums::{RUN, Totals},
 };
 use std::{arch::x86_64::*, array::from_fn, hint::black_box, mem::transmute};
 
@@ -93,7 +93,7 @@ pub unsafe fn avx2<const ROWS: usize, const STRIPS: usize>(block: &Block, sums: 
 #[target_feature(enable = "avx2")]
 pub unsafe fn avx2_short<const ROWS: usize>(
     block: &Block,
-    totals: &[[i16; 2 * LANES]],
+    totals: &[Totals],
     ranges: &[[f32; 2]],
     sums: &mut Sums,
 ) {
@@ -103,16 +103,20 @@ pub unsafe fn avx2_short<const ROWS: usize>(
     let (runs, ones) = (block.depth / RUN, _mm256_set1_epi16(1));
     let zeros: [_; ROWS] = from_fn(|row| _mm256_set1_epi16(-ranges[row][1] as i16));
     sums[..ROWS].fill([0; PANEL]);
-    let mut upcoming = block.upcoming;
+    // The bytes to ask for in each run: the panel's own, if it has only this block.
+    let (mut upcoming, pace) = match block.pace {
+        0 => (weights.wrapping_add(2 * NEAR), RUN * LANES),
+        pace => (block.upcoming, pace * RUN / 16),
+    };
     for (strip, totals) in totals.chunks(runs).enumerate() {
         for (run, total) in totals.iter().enumerate() {
             _mm_prefetch::<_MM_HINT_T1>((&raw const *total).wrapping_add(4 * runs).cast());
-            for line in (0..RUN / 16 * block.pace).step_by(64) {
+            for line in (0..pace).step_by(64) {
                 _mm_prefetch::<_MM_HINT_T1>(upcoming.wrapping_add(line));
             }
-            upcoming = upcoming.wrapping_add(RUN / 16 * block.pace);
+            upcoming = upcoming.wrapping_add(pace);
             // SAFETY: both are 32 integers.
-            let total = unsafe { transmute::<[i16; 2 * LANES], [__m256i; 2]>(*total) };
+            let total = unsafe { transmute::<Totals, [__m256i; 2]>(*total) };
             let mut shorts = [total; ROWS];
             for (shorts, zero) in shorts.iter_mut().zip(zeros) {
                 *shorts = [

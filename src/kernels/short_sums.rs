@@ -5,7 +5,7 @@
 //! may wrap on the way, but ends within the product of the groups' Euclidean lengths, and quantising
 //! keeps that below 2¹⁵. A lane starts from minus the inputs' zero point times its weights' total.
 
-use super::lanes::LANES;
+use super::{lanes::LANES, pool};
 
 pub const RUN: usize = 64;
 /// The longest that a group may be, in steps of its scale. Rounding adds under 2.9, and
@@ -32,8 +32,10 @@ pub fn longest_group(row: &[f32]) -> f32 {
     f32::from_bits(longest).sqrt()
 }
 
-/// For each run of each strip of packed weights, the total of each lane's group.
-pub fn totals(packed: &[i8]) -> Vec<[i16; 2 * LANES]> {
+/// Of each lane's group of weights, in one run of a strip.
+pub type Totals = [i16; 2 * LANES];
+
+pub fn totals(packed: &[i8]) -> Vec<Totals> {
     let total = |run: &[i8; RUN * LANES]| {
         let mut totals = [0; 2 * LANES];
         for line in run.as_chunks::<{ 4 * LANES }>().0 {
@@ -43,5 +45,16 @@ pub fn totals(packed: &[i8]) -> Vec<[i16; 2 * LANES]> {
         }
         totals
     };
-    packed.as_chunks().0.iter().map(total).collect()
+    let mut totals = vec![[0; 2 * LANES]; packed.len() / (RUN * LANES)];
+    let mut work: Vec<_> = totals
+        .chunks_mut(64)
+        .zip(packed.as_chunks().0.chunks(64))
+        .collect();
+    pool::for_each_mut(&mut work, |_, (totals, runs)| {
+        totals
+            .iter_mut()
+            .zip(*runs)
+            .for_each(|(to, run)| *to = total(run))
+    });
+    totals
 }
