@@ -23,7 +23,20 @@ static CORPUS: &[(&str, &[u8])] = corpus_files!(
     "openers.csv"
 );
 
+/// These are only indexed.
+static TOPICS: &[(&str, &[u8])] = corpus_files!(
+    "topics/people.csv",
+    "topics/daily.csv",
+    "topics/leisure.csv",
+    "topics/crisis.csv"
+);
+
+/// The dialogues that are the background of every tuned index.
 pub fn dialogues() -> Result<Vec<Dialogue>> {
+    read(CORPUS)
+}
+
+fn read(files: &[(&str, &[u8])]) -> Result<Vec<Dialogue>> {
     let (mut dialogues, options) = (
         Vec::new(),
         ReadOptions {
@@ -31,7 +44,7 @@ pub fn dialogues() -> Result<Vec<Dialogue>> {
             ..Default::default()
         },
     );
-    for (name, bytes) in CORPUS {
+    for (name, bytes) in files {
         corpus::read_bytes(name, bytes, &options, &mut |dialogue| {
             dialogues.push(dialogue);
             Ok(())
@@ -42,7 +55,8 @@ pub fn dialogues() -> Result<Vec<Dialogue>> {
 
 /// From the user's cache; or built, and kept there if the cache can be written.
 pub fn index(embedder: &dyn Embedder) -> Result<Index> {
-    let checksums: String = CORPUS
+    let files = [CORPUS, TOPICS].concat();
+    let checksums: String = files
         .iter()
         .map(|(_, bytes)| storage::checksum(bytes))
         .collect();
@@ -64,7 +78,7 @@ pub fn index(embedder: &dyn Embedder) -> Result<Index> {
         history_turns: HISTORY_TURNS,
         kind: Kind::Starter,
     };
-    let index = Index::build(&dialogues()?, settings, embedder, true)?;
+    let index = Index::build(&read(&files)?, settings, embedder, true)?;
     _ = std::fs::remove_dir_all(&folder);
     if let Err(error) = Destination::new(&folder, Index::FILES, true)
         .and_then(|place| place.write(|new| index.save(new)))
