@@ -175,6 +175,12 @@ fn eval_scores_only_the_held_out_dialogues_which_the_shipped_index_has_too() {
         bare.unwrap()["rouge"][0]["high"].as_f64().unwrap() < 30.0,
         "a held-out reply is in the index"
     );
+    let (rows, gain) = (
+        tables[2]["rows"].as_array().unwrap(),
+        &tables[2]["gains"][0],
+    );
+    let bleu = |row: &Value| row["bleu"][1]["value"].as_f64().unwrap();
+    assert!((bleu(&rows[rows.len() - 1]) - bleu(&rows[0]) - bleu(gain)).abs() < 1e-9);
     assert_eq!(result["retrieval"]["methods"].as_array().unwrap().len(), 3);
     let entries: Value =
         serde_json::from_slice(&fs::read(place.path("model/index/entries.json")).unwrap()).unwrap();
