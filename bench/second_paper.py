@@ -6,13 +6,22 @@ from itertools import combinations
 from pathlib import Path
 
 from .paper import interval
-from .product import Json, malbeot, read_dialogues, write_dialogues
+from .product import Json, Server, malbeot, read_dialogues, write_dialogues
 from .workload import Workload
 
 # In the paper's order, from the worst.
 CELLS = {"LSTM": ["lstm"], "MTRNN (2,3)": ["mtrnn", "--tau", "2,3"], "MTRNN (3,4)": ["mtrnn", "--tau", "3,4"]}
 RATES = ["1e-5", "3e-5", "1e-4", "3e-4", "1e-3", "3e-3", "1e-2", "3e-2"]
 DEFAULT_RATE = "1e-3"
+# Model-written, and not in the corpus.
+SAMPLES = [
+    "내일 아침에 면접이라 너무 떨려",
+    "저녁으로 뭘 먹으면 좋을까?",
+    "어제 여자친구랑 크게 싸웠어",
+    "요즘 밤에 잠이 잘 안 와",
+    "드디어 시험에 붙었어!",
+    "주말에 혼자 바다 보러 갈까 해",
+]
 
 
 def sides(load: Workload) -> list[Path]:
@@ -79,7 +88,10 @@ def table2(load: Workload) -> None:
         gains = evaluate(better, "--baseline", models[worse])["served"]["tables"][0]["gains"]
         show(f"{better} less {worse}", next(gain for gain in gains if gain["over"] == "baseline model"))
 
-    print("\n| Input | True reply |", " | ".join(CELLS), "|\n" + "|---" * 5 + "|")
-    for each in zip(*(result["samples"] for result in results.values()), strict=True):
-        cells = [each[0]["history"][-1], each[0]["truth"], *(sample["reply"] for sample in each)]
+    print("\n| Input |", " | ".join(CELLS), "|\n" + "|---" * 4 + "|")
+    replies = []
+    for folder in models.values():
+        with Server("--model", folder) as server:
+            replies.append([server.reply(text)["reply"] for text in SAMPLES])
+    for cells in zip(SAMPLES, *replies, strict=True):
         print("|", " | ".join(cells), "|")
