@@ -153,14 +153,11 @@ dispatch!(fn update(step: &Step, block: &Outputs) = update_with);
 #[inline(always)]
 fn update_with<V: Lanes>(step: &Step, block: &Outputs) {
     let gates = step.cell.gates();
-    // SAFETY: no other block has these units, and the product reads only the quantised output.
     let units = |row: usize| {
-        [step.output, step.state].map(|x| {
-            groups_mut(unsafe {
-                x.values
-                    .part(row * x.stride() + block.column / gates, PANEL / gates)
-            })
-        })
+        let start = row * step.state.stride() + block.column / gates;
+        // SAFETY: no other block has these units, and the product reads only the quantised output.
+        [step.output, step.state]
+            .map(|x| groups_mut(unsafe { x.values.part(start, PANEL / gates) }))
     };
     for row in block.rows.clone() {
         let mut sums = step.inputs.panel::<V>(step.first + row, block.column);

@@ -9,7 +9,7 @@ use super::{lanes::LANES, pool};
 
 pub const RUN: usize = 64;
 /// The longest that a group may be, in steps of its scale. Rounding adds under 2.9, and
-/// 159.9 × 204.9 < 2¹⁵. They bind only in rows without outliers, which have precision to spare.
+/// 159.9 × 204.9 < 2¹⁵.  docs/results.md has what that costs in precision.
 pub const WEIGHTS_LENGTH: f32 = 157.0;
 pub const INPUTS_LENGTH: f32 = 202.0;
 
