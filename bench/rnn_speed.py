@@ -4,16 +4,16 @@ PyTorch has no MTRNN, so ours races nn.RNN: the same weights and products, witho
 """
 
 import random
-import re
 import time
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from .clients import send
-from .product import Json, Server, malbeot, probe, read_dialogues, write_dialogues
+from .product import Json, Server, probe, read_dialogues, write_dialogues
 from .race import HEADER, Run, race
 from .second_paper import CELLS, DEFAULT_RATE, model, sides
+from .training import examples_per_second
 from .workload import Workload
 
 BATCH = 64
@@ -81,8 +81,7 @@ def train(load: Workload, name: str, folder: Path, dialogues: list[list[str]], i
             "--holdout",
             0,
         ]
-        log = malbeot("train", corpus, "--out", load.work / "rnn-speed", "--force", *flags).stderr
-        return len(chosen) / float(re.findall(r"examples at ([\d.]+) examples/s", log)[0])
+        return len(chosen) / examples_per_second(corpus, load.work / "rnn-speed", *flags)
 
     network = Seq2Seq(folder).train()
     optimiser = torch.optim.Adam(network.parameters(), 5e-5, fused=True)
@@ -107,9 +106,8 @@ def rnn(load: Workload) -> None:
     dialogues = read_dialogues(load.data / "chatbot-data.csv")
     texts = [text for turns in dialogues for text in turns]
     random.Random(0).shuffle(dialogues)
-    folders = {
-        name: model(load, sides(load)[0], CELLS[name], DEFAULT_RATE) for name in ("LSTM", "MTRNN (3,4)")
-    }
+    corpus, _ = sides(load)
+    folders = {name: model(load, corpus, CELLS[name], DEFAULT_RATE) for name in ("LSTM", "MTRNN (3,4)")}
     with probe(folders["LSTM"]) as ours:
         tokens = ours.ask("texts", texts=texts)
     ids = {text: each for text, (each, _) in zip(texts, tokens, strict=True)}

@@ -4,11 +4,18 @@ import random
 import re
 import time
 from contextlib import nullcontext
+from pathlib import Path
 
 from .product import MINILM, malbeot, pairs, prompt, write_dialogues
 from .workload import Workload
 
 BATCH = 16
+
+
+def examples_per_second(corpus: Path, out: Path, *flags: object) -> float:
+    """As `train` reports it."""
+    log = malbeot("train", corpus, "--out", out, "--force", *flags).stderr
+    return float(re.findall(r"at ([\d.]+) examples/s", log)[0])
 
 
 def pytorch(load: Workload, chosen: list[tuple[list[str], str]], best: bool, pure: bool = False) -> float:
@@ -55,8 +62,7 @@ def training(load: Workload) -> None:
         "--epochs",
         1,
     ]
-    log = malbeot("train", corpus, "--out", load.work / "training", "--force", *flags).stderr
-    ours = float(re.findall(r"at ([\d.]+) examples/s", log)[0])
+    ours = examples_per_second(corpus, load.work / "training", *flags)
     print(f"malbeot: {ours:.1f} examples/s on {len(chosen)} pairs")
     sample = random.Random(0).sample(chosen, 8 * BATCH)
     for name, rate in [

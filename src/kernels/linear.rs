@@ -193,9 +193,9 @@ impl PackedLinear {
         }
         let (level, each) = (
             self.isa.level(),
-            self.short_totals.len() / self.panels.len(),
+            PANEL / LANES * block.depth / short_sums::RUN,
         );
-        let totals = &self.short_totals[panel * each..][..each];
+        let totals = || &self.short_totals[panel * each..][..each];
         // SAFETY: the CPU has `self.isa`, and each kernel gets the rows it is built for.
         #[cfg(target_arch = "x86_64")]
         unsafe {
@@ -204,10 +204,10 @@ impl PackedLinear {
                 // So few rows wait on memory, and the totals would be more to read.
                 (Level::Avx2, 1) => products::avx2::<1, 4>(block, sums),
                 (Level::Avx2, 2) => products::avx2::<2, 2>(block, sums),
-                (Level::Avx2, 3) => products::avx2_short::<3>(block, totals, ranges, sums),
-                (Level::Avx2, 4) => products::avx2_short::<4>(block, totals, ranges, sums),
-                (Level::Avx2, 5) => products::avx2_short::<5>(block, totals, ranges, sums),
-                (Level::Avx2, _) => products::avx2_short::<6>(block, totals, ranges, sums),
+                (Level::Avx2, 3) => products::avx2_short::<3>(block, totals(), ranges, sums),
+                (Level::Avx2, 4) => products::avx2_short::<4>(block, totals(), ranges, sums),
+                (Level::Avx2, 5) => products::avx2_short::<5>(block, totals(), ranges, sums),
+                (Level::Avx2, _) => products::avx2_short::<6>(block, totals(), ranges, sums),
                 (_, 1) => products::vnni::<1>(block, sums),
                 (_, 2) => products::vnni::<2>(block, sums),
                 (_, 3) => products::vnni::<3>(block, sums),
@@ -314,7 +314,6 @@ dispatch!(fn store(block: &Outputs, activation: Activation, out: &Matrix) = stor
 fn store_with<V: Lanes>(block: &Outputs, activation: Activation, out: &Matrix) {
     for row in block.rows.clone() {
         let start = row * out.stride() + block.column;
-
         for (at, mut y) in block.row::<V>(row).into_iter().enumerate() {
             if activation == Activation::Gelu {
                 y = y.gelu();

@@ -25,34 +25,11 @@ impl Matrix {
     }
 
     pub fn gather(rows: &[&[f32]], columns: usize) -> Self {
-        assert!(rows.iter().all(|row| row.len() == columns));
-        Self::from_fn(rows.len(), columns, |row, column, part| {
-            part.copy_from_slice(&rows[row][column..][..part.len()])
-        })
-    }
-
-    /// `fill` gets a row, a column, and room for some values from there on. It runs on all threads.
-    pub(super) fn from_fn(
-        rows: usize,
-        columns: usize,
-        fill: impl Fn(usize, usize, &mut [f32]) + Sync,
-    ) -> Self {
-        const PART: usize = 8 * PANEL;
-        // SAFETY: every row is written below, with its padding.
-        let matrix = unsafe { Self::uninit(rows, columns) };
-        matrix.each_row(|row| {
-            for column in (0..columns).step_by(PART) {
-                let (mut part, len) = ([0.0; PART], PART.min(columns - column));
-                fill(row, column, &mut part[..len]);
-                // SAFETY: each row goes to one thread.
-                unsafe {
-                    matrix.values.write(
-                        row * matrix.stride() + column,
-                        &part[..len.next_multiple_of(PANEL)],
-                    )
-                };
-            }
-        });
+        let mut matrix = Self::zeroed(rows.len(), columns);
+        matrix
+            .rows_mut()
+            .zip(rows)
+            .for_each(|(to, from)| to.copy_from_slice(from));
         matrix
     }
 

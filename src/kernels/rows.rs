@@ -46,20 +46,22 @@ impl Table {
 
     /// The rows that `ids` name, times `scale`.
     pub fn look_up(&self, ids: &[u32], scale: f32) -> Matrix {
-        Matrix::from_fn(ids.len(), self.width, |row, column, part| {
-            let id = ids[row] as usize;
-            let place = id * self.width + column..id * self.width + column + part.len();
+        let mut out = Matrix::zeroed(ids.len(), self.width);
+        for (row, id) in out.rows_mut().zip(ids.iter().map(|&id| id as usize)) {
             match &self.values {
-                Values::Half(halves) => halves[place].convert_to_f32_slice(part),
-                Values::Bytes(bytes, scales) => part
+                Values::Half(halves) => {
+                    halves[id * self.width..][..self.width].convert_to_f32_slice(row)
+                }
+                Values::Bytes(bytes, scales) => row
                     .iter_mut()
-                    .zip(&bytes[place])
+                    .zip(&bytes[id * self.width..])
                     .for_each(|(x, &byte)| *x = f32::from(byte) * scales[id]),
             }
             if scale != 1.0 {
-                part.iter_mut().for_each(|x| *x *= scale);
+                row.iter_mut().for_each(|x| *x *= scale);
             }
-        })
+        }
+        out
     }
 }
 
