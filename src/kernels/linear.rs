@@ -258,18 +258,20 @@ fn quantise_with<V: Lanes>(row: &[f32], short: bool, bytes: &mut [i8]) -> [f32; 
     for group in groups(row) {
         largest = largest.max(V::load(group).abs());
     }
-    let mut largest = largest.highest();
+    let (largest, mut steps) = (largest.highest(), 127.0);
     if short {
         let sums = row
             .as_chunks()
             .0
             .iter()
             .map(|[a, b]| (a + b).abs().to_bits());
-        largest = largest
+        let bound = largest
             .max(f32::from_bits(sums.max().unwrap_or(0)))
             .max(short_sums::longest_group(row) * 127.0 / short_sums::WEIGHTS_LENGTH);
+        // A whole number, so that the largest weight stays exact.
+        steps = (steps * (largest / bound)).floor();
     }
-    let scale = (largest / 127.0).max(1e-30);
+    let scale = (largest / steps).max(LEAST_SCALE);
     let mut total = V::zero();
     for (to, from) in groups_mut(bytes).iter_mut().zip(groups(row)) {
         let whole = (V::load(from) * V::splat(scale.recip())).round();
@@ -362,6 +364,19 @@ mod tests {
                     assert_eq!(y.row(row), expected, "{isa:?}, {rows}x{inputs}x{outputs}");
                 }
             }
+        }
+    }
+
+    #[test]
+    fn the_largest_weights_and_inputs_do_not_saturate() {
+        for isa in Isa::supported() {
+            let layer = PackedLinear::new(isa, &[1.0; 100], None, 100);
+            let y = layer.apply(&Matrix::from_rows(&[2.0; 100], 100), Activation::None);
+            assert!(
+                (y.row(0)[0] - 200.0).abs() < 2.0,
+                "{isa:?} gave {:?}",
+                y.row(0)
+            );
         }
     }
 
