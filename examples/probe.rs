@@ -8,11 +8,11 @@ use malbeot::{
     eval::metrics::{self, BleuCounts, Tokens},
     kernels,
     model::{
-        Decoding, Dropout, Embedder, Feed, Generator, ModelFolder, Runtime, load_embedder,
+        Decoding, Embedder, Feed, Generator, ModelFolder, Runtime, load_embedder,
         tokenizer::EncodedPrompt, torch::floats,
     },
     retrieval::{CachedEmbedder, Index, Query},
-    train::{Base, Student, examples::Encoded},
+    train::generator::{Base, TrainableGenerator, examples::Encoded},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -182,22 +182,18 @@ impl Probe {
                 json!(replies)
             }
             Question::Gradients { examples } => {
-                let student = Student::new(Base::new(model()?, 0)?, &self.runtime)?;
+                let (model, optimiser) =
+                    TrainableGenerator::new(Base::new(model()?, 0)?, &self.runtime)?;
                 let batch: Vec<_> = examples
                     .into_iter()
                     .map(|(prompt, reply)| Encoded { prompt, reply })
                     .collect();
-                let (loss, _) = student.loss(&batch, Dropout::default());
-                let mut gradients = serde_json::Map::new();
-                for (slot, gradient) in student.optimiser.0.iter().zip(student.gradients(&loss)?) {
-                    let parts = gradient.chunk(slot.names.len() as i64, 0);
-                    gradients.extend(
-                        slot.names
-                            .iter()
-                            .cloned()
-                            .zip(parts.iter().map(|part| json!(floats(part)))),
-                    );
-                }
+                let loss = model.loss(&batch).mean;
+                let named = optimiser.named(&optimiser.gradients(model.backend(), &loss)?);
+                let gradients: serde_json::Map<_, _> = named
+                    .into_iter()
+                    .map(|(name, gradient)| (name, json!(floats(&gradient))))
+                    .collect();
                 json!({"loss": loss.double_value(&[]), "gradients": gradients})
             }
             Question::Embed { texts, discard } => {

@@ -83,7 +83,7 @@ pub fn scratch_beside(path: &Path) -> Result<TempDir> {
 /// Where a command will put a folder.
 pub struct Destination {
     path: PathBuf,
-    files: &'static [&'static str],
+    files: Vec<String>,
     force: bool,
 }
 
@@ -91,11 +91,11 @@ impl Destination {
     /// Checks, before any work is done, that the folder can be written and that nothing would be
     /// lost. The first of `files`, JSON with a `format_version`, marks the folder as this command's.
     /// None of them is carried over from a folder that is replaced.
-    pub fn new(path: &Path, files: &'static [&'static str], force: bool) -> Result<Self> {
+    pub fn new(path: &Path, files: impl IntoIterator<Item: ToString>, force: bool) -> Result<Self> {
         // Through a link, it is the folder that gets replaced.
         let destination = Self {
             path: fs::canonicalize(path).unwrap_or(path.components().collect()),
-            files,
+            files: files.into_iter().map(|name| name.to_string()).collect(),
             force,
         };
         destination.check()?;
@@ -110,9 +110,9 @@ impl Destination {
         {
             return Ok(());
         }
-        let marker = fs::read(self.path.join(self.files[0])).unwrap_or_default();
+        let marker = fs::read(self.path.join(&self.files[0])).unwrap_or_default();
         let ours =
-            parse_versioned::<serde::de::IgnoredAny>(self.files[0], &marker, u32::MAX).is_ok();
+            parse_versioned::<serde::de::IgnoredAny>(&self.files[0], &marker, u32::MAX).is_ok();
         ensure!(
             ours,
             "{shown} exists, and this command did not make it; choose another --out"
@@ -169,7 +169,7 @@ mod tests {
     use super::*;
 
     fn make(path: &Path, force: bool, text: &str) -> Result<()> {
-        Destination::new(path, &["ours.json", "data", "old/data"], force)?.write(|folder| {
+        Destination::new(path, ["ours.json", "data", "old/data"], force)?.write(|folder| {
             write(&folder.join("ours.json"), br#"{"format_version": 1}"#)?;
             ensure!(!text.is_empty(), "failed midway");
             write(&folder.join("data"), text.as_bytes())

@@ -31,7 +31,7 @@ enum Command {
     Index(index::Args),
     /// Write the paper's U-R and UR*-R examples, and their statistics
     Prepare(prepare::Args),
-    /// Fine-tune a generator, and write it with its index and a report
+    /// Fine-tune a generator, and write it with its index and a report; or fine-tune an embedder
     Train(train::Args),
     /// Score a model on held-out dialogues
     Eval(eval::Args),

@@ -5,7 +5,7 @@ use crate::{
     model::Runtime,
     retrieval::CachedEmbedder,
     storage::Destination,
-    train::{EMBEDDER, ExampleSettings, prepare},
+    train::{EMBEDDER, ExampleSettings, generator::prepare},
 };
 use anyhow::Result;
 use std::io::{self, Write};

@@ -2,8 +2,9 @@
 
 use super::flags::{Corpus, Output};
 use crate::{
+    corpus,
     model::Runtime,
-    train::{self, Run, Settings},
+    train::{self, Arch, Run, RunOptions, TrainSettings, embedder, generator},
 };
 use anyhow::Result;
 use std::{
@@ -14,7 +15,7 @@ use std::{
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    settings: Settings,
+    settings: TrainSettings,
     /// Go on from the checkpoint that the same command left
     #[arg(long)]
     resume: bool,
@@ -31,17 +32,55 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (out, every) = (&self.output.out, Duration::from_secs(self.checkpoint_every));
-        let run = Run::new(
-            &self.settings,
-            self.runtime,
-            out,
-            [self.output.force, self.resume],
-            every,
-        )?;
+        let is_embedder = self.settings.arch == Arch::Sbert;
+        let options = RunOptions {
+            out: &self.output.out,
+            files: if is_embedder {
+                embedder::files()
+            } else {
+                generator::files()
+            },
+            force: self.output.force,
+            resume: self.resume,
+            checkpoint_every: Duration::from_secs(self.checkpoint_every),
+        };
+        let run = Run::new(&self.settings, self.runtime, options)?;
         ctrlc::set_handler(train::on_interrupt)?;
+        if is_embedder {
+            self.train_embedder(run)
+        } else {
+            self.train_generator(run)
+        }
+    }
+
+    fn train_embedder(&self, run: Run) -> Result<()> {
+        let mut dialogues = Vec::new();
+        let (summary, sentences) = corpus::read_with_sentences(
+            &self.corpus.paths,
+            &self.corpus.options,
+            &mut |dialogue| {
+                dialogues.push(dialogue);
+                Ok(())
+            },
+        )?;
+        eprintln!("{summary}");
+        let outcome = run.train_embedder(&sentences, &dialogues)?;
+        let loss = outcome
+            .held_out_loss
+            .map(|loss| format!(", to a held-out loss of {loss:.3}"));
+        Ok(writeln!(
+            io::stdout(),
+            "Trained for {} steps{}. Use the embedder in `index` or `train` with:\n\n  --embedder {}",
+            outcome.steps,
+            loss.unwrap_or_default(),
+            super::quoted(&self.output.out)
+        )?)
+    }
+
+    fn train_generator(&self, run: Run) -> Result<()> {
+        let out = &self.output.out;
         let (dialogues, summary) = self.corpus.read()?;
-        let samples = run.train(&dialogues, &summary)?;
+        let samples = run.train_generator(&dialogues, &summary)?;
         let mut stdout = io::stdout().lock();
         for sample in samples.iter().take(5) {
             writeln!(
@@ -51,7 +90,7 @@ impl Args {
                 sample.reply
             )?;
         }
-        let report = out.join(train::REPORT);
+        let report = out.join(generator::REPORT);
         Ok(writeln!(
             stdout,
             "The report is {}. Serve the model with:\n\n  malbeot serve --model {}",

@@ -1,6 +1,6 @@
 //! What every reader produces: messages as the file has them, before roles and masking.
 
-use super::Skip;
+use super::{Skip, sentences::SentenceRow};
 use anyhow::Result;
 
 /// A log with no boundaries is cut into conversations of about this size, to bound memory.
@@ -84,5 +84,6 @@ pub trait Collector {
     /// Asked at each JSON file, which is passed over on `false`.
     fn wants_json(&mut self) -> bool;
     fn keep(&mut self, conversation: Conversation) -> Result<()>;
+    fn keep_sentences(&mut self, row: SentenceRow) -> Result<()>;
     fn skip(&mut self, reason: Skip);
 }

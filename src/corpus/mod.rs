@@ -7,6 +7,7 @@ mod conversation;
 mod formats;
 mod pipeline;
 mod privacy;
+mod sentences;
 mod sources;
 mod speakers;
 pub mod split;
@@ -16,6 +17,7 @@ mod tests;
 mod text;
 
 pub use formats::Format;
+pub use sentences::{Relation, SentenceRow};
 pub use summary::{Detail, Skip, Summary};
 
 use crate::dialogue::Dialogue;
@@ -51,8 +53,23 @@ pub fn read(
     options: &ReadOptions,
     sink: &mut dyn FnMut(Dialogue) -> Result<()>,
 ) -> Result<Summary> {
-    let inputs = paths.iter().map(|path| Input::open(path));
-    pipeline::run(&inputs.collect::<Result<Vec<_>>>()?, options, sink)
+    pipeline::run(&open(paths)?, options, sink, None)
+}
+
+/// Like [`read`], and also gives the rows for an embedder, in a list for each file that has any.
+pub fn read_with_sentences(
+    paths: &[PathBuf],
+    options: &ReadOptions,
+    sink: &mut dyn FnMut(Dialogue) -> Result<()>,
+) -> Result<(Summary, Vec<Vec<SentenceRow>>)> {
+    let mut files = Vec::new();
+    let summary = pipeline::run(&open(paths)?, options, sink, Some(&mut files))?;
+    files.retain(|rows| !rows.is_empty());
+    Ok((summary, files))
+}
+
+fn open(paths: &[PathBuf]) -> Result<Vec<Input<'_>>> {
+    paths.iter().map(|path| Input::open(path)).collect()
 }
 
 /// Like [`read`], for a file in memory.
@@ -62,7 +79,7 @@ pub fn read_bytes(
     options: &ReadOptions,
     sink: &mut dyn FnMut(Dialogue) -> Result<()>,
 ) -> Result<Summary> {
-    pipeline::run(&[Input::Bytes(name, bytes)], options, sink)
+    pipeline::run(&[Input::Bytes(name, bytes)], options, sink, None)
 }
 
 /// A regular expression that is compiled once. Its arguments are those of `format!`.

@@ -8,17 +8,19 @@ use super::{
     conversation::{Collector, Conversation, Labels},
     formats,
     privacy::Masker,
+    sentences::SentenceRow,
     sources::{Content, Input, Visit},
     speakers::{Casting, Speakers},
 };
 use crate::dialogue::{self, Dialogue, Role};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeSet, HashMap};
 
 pub fn run(
     inputs: &[Input],
     options: &ReadOptions,
     sink: &mut dyn FnMut(Dialogue) -> Result<()>,
+    sentences: Option<&mut Vec<Vec<SentenceRow>>>,
 ) -> Result<Summary> {
     let mut survey = Survey {
         speakers: Speakers::new(options),
@@ -48,10 +50,15 @@ pub fn run(
             ..Summary::default()
         },
         sink,
+        sentences,
     };
     files = 0;
     walk(inputs, &mut |name, content| {
         files += 1;
+        reading
+            .sentences
+            .iter_mut()
+            .for_each(|files| files.push(Vec::new()));
         reading.summary.files += u64::from(!matches!(content, Content::Other));
         formats::read(files, name, content, options.format, &mut reading)
     })?;
@@ -62,7 +69,7 @@ pub fn run(
     reading.speakers.check_agents()?;
     let summary = reading.summary;
     ensure!(
-        summary.dialogues > 0,
+        summary.dialogues + summary.sentence_rows > 0,
         "the corpus has no dialogue with a reply to learn.\n{summary}"
     );
     Ok(summary)
@@ -104,6 +111,10 @@ impl Collector for Survey<'_> {
         Ok(())
     }
 
+    fn keep_sentences(&mut self, _: SentenceRow) -> Result<()> {
+        Ok(())
+    }
+
     fn skip(&mut self, _: Skip) {}
 }
 
@@ -115,6 +126,8 @@ struct Reading<'a> {
     held: HashMap<u128, Conversation>,
     summary: Summary,
     sink: &'a mut dyn FnMut(Dialogue) -> Result<()>,
+    /// Each file's rows for an embedder; `None` if the caller takes only dialogues.
+    sentences: Option<&'a mut Vec<Vec<SentenceRow>>>,
 }
 
 impl Collector for Reading<'_> {
@@ -173,6 +186,14 @@ impl Collector for Reading<'_> {
         }
         kept |= self.emit(dialogue)?;
         self.summary.skip(Skip::NoReply, usize::from(!kept));
+        Ok(())
+    }
+
+    fn keep_sentences(&mut self, row: SentenceRow) -> Result<()> {
+        let rows = self.sentences.as_mut().and_then(|files| files.last_mut());
+        rows.context("these are sentence pairs or groups, which only `train --arch sbert` reads")?
+            .push(row);
+        self.summary.sentence_rows += 1;
         Ok(())
     }
 

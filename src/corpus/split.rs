@@ -48,26 +48,29 @@ impl SplitOptions {
         self.split == Unit::Pair
     }
 
+    /// How many of `total` items are held out.
+    pub fn held_out_count(&self, total: usize) -> usize {
+        match self.holdout.or(self.by_pair().then_some(0.2)) {
+            Some(share) => ((total as f64 * share).ceil() as usize).min(total.saturating_sub(1)),
+            None if total < FEWEST => 0,
+            None => (total / 10).min(MOST_HELD_OUT),
+        }
+    }
+
     /// Copies of a dialogue stay on one side, and the order of the corpus does not matter.
     pub fn split<'a>(&self, dialogues: &'a [Dialogue]) -> Split<'a> {
-        let lot = |dialogue: &Dialogue| match &dialogue.turns[..] {
+        let hash = |dialogue: &Dialogue| match &dialogue.turns[..] {
             [input, _] if !self.by_pair() => xxh3_64_with_seed(input.text.as_bytes(), self.seed),
             _ => xxh3_64_with_seed(&dialogue.fingerprint().to_le_bytes(), self.seed),
         };
-        let mut lots: Vec<u64> = dialogues.iter().map(lot).collect();
-        lots.sort_unstable();
-        lots.dedup();
-        let count = match self.holdout.or(self.by_pair().then_some(0.2)) {
-            Some(share) => {
-                ((lots.len() as f64 * share).ceil() as usize).min(lots.len().saturating_sub(1))
-            }
-            None if lots.len() < FEWEST => 0,
-            None => (lots.len() / 10).min(MOST_HELD_OUT),
-        };
-        let held: HashSet<_> = lots[..count].iter().collect();
+        let mut hashes: Vec<u64> = dialogues.iter().map(hash).collect();
+        hashes.sort_unstable();
+        hashes.dedup();
+        let count = self.held_out_count(hashes.len());
+        let held: HashSet<_> = hashes[..count].iter().collect();
         let (held_out, training) = dialogues
             .iter()
-            .partition(|dialogue| held.contains(&lot(dialogue)));
+            .partition(|dialogue| held.contains(&hash(dialogue)));
         Split { training, held_out }
     }
 }

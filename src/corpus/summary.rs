@@ -76,6 +76,8 @@ pub struct Summary {
     pub dialogues: u64,
     /// Agent turns that a bot may learn.
     pub replies: u64,
+    /// Sentence pairs and members of groups, for an embedder.
+    pub sentence_rows: u64,
     pub skipped: BTreeMap<Skip, u64>,
     pub masked: BTreeMap<Detail, u64>,
     /// Nothing was masked, as the text is published wording.
@@ -114,6 +116,13 @@ impl fmt::Display for Summary {
             self.replies,
             counted(self.files, ("file", "")),
         )?;
+        if self.sentence_rows > 0 {
+            write!(
+                f,
+                "\nKept {}.",
+                counted(self.sentence_rows, ("row", " of sentence pairs and groups"))
+            )?;
+        }
         let skipped = self.skipped.iter().map(|(why, &n)| counted(n, why.words()));
         let masked = self
             .masked

@@ -19,7 +19,7 @@ mod padding;
 mod recurrent;
 pub mod rnn;
 mod runtime;
-mod sbert;
+pub mod sbert;
 mod subwords;
 pub mod tokenizer;
 pub mod torch;

@@ -2,11 +2,13 @@
 
 use super::{
     backend::{Backend, Span, row_ranges},
+    dropout::Dropout,
     files::Files,
     int8::Int8,
     layers::{Encoder, Loader, Sizes},
     runtime::{Choice, Runtime},
     subwords::Subwords,
+    torch::Torch,
     weights::Weights,
 };
 use crate::kernels::{self, Matrix};
@@ -14,6 +16,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 use std::ops::Range;
+use tch::{Kind, Tensor};
+
+pub const WORD_EMBEDDINGS: &str = "embeddings.word_embeddings.weight";
+const POSITION_EMBEDDINGS: &str = "embeddings.position_embeddings.weight";
+const TYPE_EMBEDDINGS: &str = "embeddings.token_type_embeddings.weight";
 
 /// Texts are encoded about this many tokens at a time.
 const BATCH_TOKENS: usize = 512;
@@ -28,8 +35,8 @@ pub fn load_embedder(name: &str, runtime: &Runtime) -> Result<Box<dyn Embedder>>
     let load = || -> Result<Box<dyn Embedder>> {
         let files = Files::open(name)?;
         Ok(match runtime.choose()? {
-            Choice::Int8(isa) => Box::new(Sbert::load(Int8(isa), &files)?),
-            Choice::Torch(torch) => Box::new(Sbert::load(torch, &files)?),
+            Choice::Int8(isa) => Box::new(Sbert::load(Int8(isa), &files)?.0),
+            Choice::Torch(torch) => Box::new(Sbert::load(torch, &files)?.0),
         })
     };
     load().with_context(|| format!("cannot load the embedder {name}"))
@@ -49,6 +56,10 @@ struct Config {
     layer_norm_eps: f64,
     pad_token_id: Option<usize>,
     position_embedding_type: Option<String>,
+    #[serde(default)]
+    hidden_dropout_prob: f64,
+    #[serde(default)]
+    attention_probs_dropout_prob: f64,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +69,7 @@ struct Module {
 }
 
 #[derive(Default, Deserialize)]
-struct Settings {
+struct SentenceBertConfig {
     max_seq_length: Option<usize>,
     #[serde(default)]
     do_lower_case: bool,
@@ -127,8 +138,10 @@ impl Pooling {
     }
 }
 
-struct Sbert<B: Backend> {
-    backend: B,
+pub struct Sbert<B: Backend> {
+    pub backend: B,
+    /// The rates to train with.
+    pub dropout: Dropout,
     tokenizer: Subwords,
     lower_case: bool,
     max_tokens: usize,
@@ -140,7 +153,8 @@ struct Sbert<B: Backend> {
 }
 
 impl<B: Backend> Sbert<B> {
-    fn load(backend: B, files: &Files) -> Result<Self> {
+    /// The model, and the weights that it was made from.
+    pub fn load(backend: B, files: &Files) -> Result<(Self, Weights)> {
         let config: Config = files.required_json("config.json")?;
         let first_position = match config.model_type.as_str() {
             "bert" => 0,
@@ -160,7 +174,8 @@ impl<B: Backend> Sbert<B> {
         let room = config
             .max_position_embeddings
             .saturating_sub(first_position);
-        let settings: Settings = files.json("sentence_bert_config.json")?.unwrap_or_default();
+        let settings: SentenceBertConfig =
+            files.json("sentence_bert_config.json")?.unwrap_or_default();
         let tokenizer_limit = files
             .json::<Value>("tokenizer_config.json")?
             .and_then(|json| json["model_max_length"].as_u64());
@@ -178,7 +193,8 @@ impl<B: Backend> Sbert<B> {
         let pooling = Pooling::read(files)?;
 
         let mut weights = Weights::read(files)?;
-        weights.strip_prefix_of("embeddings.word_embeddings.weight")?;
+        weights.strip_prefix_of(WORD_EMBEDDINGS)?;
+        fold_token_types(&mut weights, &config)?;
         let (width, heads) = (config.hidden_size, config.num_attention_heads);
         let sizes = Sizes::new(
             width,
@@ -193,21 +209,7 @@ impl<B: Backend> Sbert<B> {
             path,
             sizes,
         };
-        let table = |name: &str, rows| {
-            weights.get(
-                &format!("embeddings.{name}_embeddings.weight"),
-                &[rows, width],
-            )
-        };
-        // Every token has the first type, so its embedding can join the positions' once and for all.
-        let mut positions = table("position", config.max_position_embeddings)?;
-        let types = table("token_type", config.type_vocab_size)?;
-        positions
-            .values
-            .to_mut()
-            .iter_mut()
-            .zip(types.values[..width].iter().cycle())
-            .for_each(|(x, y)| *x += y);
+        let table = |name, rows| anyhow::Ok(backend.table(weights.get(name, &[rows, width])?));
         let layer = |index| {
             let layer = at(format!("encoder.layer.{index}"));
             let inputs = [
@@ -225,11 +227,16 @@ impl<B: Backend> Sbert<B> {
                 layer.feed_forward("intermediate.dense", "output.dense", "output.LayerNorm")?,
             ))
         };
-        Ok(Self {
+        let model = Self {
             tables: [
-                backend.table(table("word", config.vocab_size)?),
-                backend.table(positions),
+                table(WORD_EMBEDDINGS, config.vocab_size)?,
+                table(POSITION_EMBEDDINGS, config.max_position_embeddings)?,
             ],
+            dropout: Dropout {
+                hidden: config.hidden_dropout_prob,
+                attention: config.attention_probs_dropout_prob,
+                activation: 0.0,
+            },
             norm: at("embeddings".into()).norm("LayerNorm")?,
             encoder: Encoder {
                 layers: (0..config.num_hidden_layers)
@@ -243,21 +250,39 @@ impl<B: Backend> Sbert<B> {
             max_tokens,
             first_position,
             pooling,
-        })
+        };
+        Ok((model, weights))
     }
 
-    fn embed_batch(&self, texts: &[Vec<u32>]) -> Vec<Vec<f32>> {
-        let spans = texts.iter().map(|ids| Span {
-            ids,
-            position: self.first_position,
-        });
-        let batch = self.backend.batch(&spans.collect::<Vec<_>>());
+    /// Each text's tokens, cut to the model's length.
+    pub fn tokenize(&self, texts: &[&str]) -> Result<Vec<Vec<u32>>> {
+        let (tokenizer, lower_case, limit) = (&self.tokenizer, self.lower_case, self.max_tokens);
+        let tokenize = |text: &&str| match lower_case {
+            true => tokenizer.truncated(&text.to_lowercase(), limit),
+            false => tokenizer.truncated(text, limit),
+        };
+        let ids = kernels::map(texts, tokenize)
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
+        ensure!(
+            ids.iter().all(|ids| !ids.is_empty()),
+            "the embedder's tokenizer gave no token for a text"
+        );
+        Ok(ids)
+    }
+
+    /// `[tokens, width]`
+    fn encode(&self, texts: &[&[u32]]) -> B::Rows {
+        let batch = self.backend.batch(&Span::whole(texts, self.first_position));
         let embedded = self
             .backend
             .embed(&batch, self.tables.each_ref(), 1.0, &self.norm);
-        let encoded = self
-            .backend
-            .to_matrix(self.encoder.forward(&self.backend, embedded, &batch));
+        self.encoder.forward(&self.backend, embedded, &batch)
+    }
+
+    fn embed_batch(&self, texts: &[Vec<u32>]) -> Vec<Vec<f32>> {
+        let encoded = self.encode(&texts.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        let encoded = self.backend.to_matrix(encoded);
         let pooling = self.pooling;
         kernels::map(&row_ranges(texts.iter().map(Vec::len)), |rows| {
             pooling.apply(&encoded, rows.clone())
@@ -265,20 +290,52 @@ impl<B: Backend> Sbert<B> {
     }
 }
 
+/// Every token has the first type, so that type's embedding is moved into the positions'.
+fn fold_token_types(weights: &mut Weights, config: &Config) -> Result<()> {
+    let width = config.hidden_size;
+    let positions = weights
+        .get(
+            POSITION_EMBEDDINGS,
+            &[config.max_position_embeddings, width],
+        )?
+        .tensor();
+    let types = weights
+        .get(TYPE_EMBEDDINGS, &[config.type_vocab_size, width])?
+        .tensor();
+    weights.insert_tensor(POSITION_EMBEDDINGS, &(positions + types.get(0)));
+    weights.insert_tensor(TYPE_EMBEDDINGS, &(&types - types.get(0)));
+    Ok(())
+}
+
+impl Sbert<Torch> {
+    /// Unit vectors that gradients flow through: `[texts, width]`, in f32.
+    pub fn forward(&self, texts: &[&[u32]]) -> Tensor {
+        let tokens = self.encode(texts).to_kind(Kind::Float);
+        let lengths = texts.iter().map(|ids| ids.len());
+        let owners = self.backend.indices(
+            lengths
+                .clone()
+                .enumerate()
+                .flat_map(|(text, len)| std::iter::repeat_n(text, len)),
+        );
+        let starts = self
+            .backend
+            .indices(row_ranges(lengths).into_iter().map(|rows| rows.start));
+        let first = tokens.index_select(0, &starts);
+        let pooled = match self.pooling {
+            Pooling::First => first,
+            Pooling::Mean => first.zeros_like().index_add(0, &owners, &tokens),
+            Pooling::Max => first
+                .zeros_like()
+                .index_reduce(0, &owners, &tokens, "amax", false),
+        };
+        &pooled / pooled.norm_scalaropt_dim(2, [1], true)
+    }
+}
+
 impl<B: Backend> Embedder for Sbert<B> {
     fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
-        let (tokenizer, lower_case, limit) = (&self.tokenizer, self.lower_case, self.max_tokens);
-        let tokenise = |text: &&str| match lower_case {
-            true => tokenizer.truncated(&text.to_lowercase(), limit),
-            false => tokenizer.truncated(text, limit),
-        };
-        let ids = kernels::map(texts, tokenise)
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?;
-        ensure!(
-            ids.iter().all(|ids| !ids.is_empty()),
-            "the embedder's tokenizer gave no token for a text"
-        );
+        let ids = self.tokenize(texts)?;
         let (mut vectors, mut start, mut tokens) = (Vec::new(), 0, 0);
         for end in 1..=ids.len() {
             tokens += ids[end - 1].len();

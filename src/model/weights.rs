@@ -162,6 +162,16 @@ impl Weights {
         self.0.contains_key(name)
     }
 
+    /// Every floating-point tensor whose name passes `wanted`.
+    pub fn tensors(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Tensor)>> {
+        let floats = self.0.iter().filter(|(name, stored)| {
+            wanted(name) && matches!(stored.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16)
+        });
+        floats
+            .map(|(name, stored)| Ok((name.clone(), self.get(name, &stored.shape)?.tensor())))
+            .collect()
+    }
+
     pub fn get(&self, name: &str, shape: &[usize]) -> Result<Parameter<'_>> {
         self.stacked(vec![name.into()], shape)
     }

@@ -26,7 +26,7 @@ pub struct Progress {
     pub run: String,
     /// One for each step taken.
     pub losses: Vec<f32>,
-    /// The held-out loss after so many steps.
+    /// Each validation's step and held-out loss.
     pub validations: Vec<(usize, f32)>,
     /// The weights at the best validation.
     #[serde(skip)]
@@ -42,46 +42,47 @@ impl Progress {
     }
 }
 
-pub struct Checkpoint(pub PathBuf);
+pub struct Checkpoint {
+    pub path: PathBuf,
+}
 
 impl Checkpoint {
     /// The one beside a model's folder.
     pub fn of(out: &Path) -> Self {
-        Self(
-            out.components()
-                .collect::<PathBuf>()
-                .with_added_extension("checkpoint"),
-        )
+        let folder: PathBuf = out.components().collect();
+        Self {
+            path: folder.with_added_extension("checkpoint"),
+        }
     }
 
     /// What is saved, if anything is. A file that is not a checkpoint is an error.
     pub fn progress(&self) -> Result<Option<Progress>> {
-        if !self.0.exists() {
+        if !self.path.exists() {
             return Ok(None);
         }
         let read = || -> Result<_> {
             let (_, header) =
-                safetensors::SafeTensors::read_metadata(&kernels::map_file(&self.0)?)?;
+                safetensors::SafeTensors::read_metadata(&kernels::map_file(&self.path)?)?;
             let note = header.metadata().as_ref().and_then(|notes| notes.get(KEY));
             Ok(serde_json::from_str(note.context("it has no progress")?)?)
         };
         read().map(Some).with_context(|| {
             format!(
                 "{} is damaged, or is not a checkpoint; move it away",
-                self.0.display()
+                self.path.display()
             )
         })
     }
 
     /// Puts the saved tensors into `optimiser` and `progress`.
     pub fn restore(&self, progress: &mut Progress, optimiser: &mut Optimiser) -> Result<()> {
-        let saved = Weights::from_safetensors(Box::new(kernels::map_file(&self.0)?))?;
-        for (at, slot) in optimiser.0.iter_mut().enumerate() {
-            let shape = shape(&slot.working);
-            for (part, tensor) in slot.state.iter_mut().enumerate() {
+        let saved = Weights::from_safetensors(Box::new(kernels::map_file(&self.path)?))?;
+        for (at, parameter) in optimiser.parameters.iter_mut().enumerate() {
+            let shape = shape(&parameter.working);
+            for (part, tensor) in parameter.state.iter_mut().enumerate() {
                 tensor.copy_(&saved.get(&format!("{at}.{part}"), &shape)?.tensor());
             }
-            slot.refresh();
+            parameter.refresh();
             if !progress.validations.is_empty() {
                 progress
                     .best
@@ -96,30 +97,36 @@ impl Checkpoint {
             progress.losses.iter().all(|loss| loss.is_finite()),
             "a loss is not a number"
         );
-        let state = optimiser.0.iter().enumerate().flat_map(|(at, slot)| {
-            slot.state
-                .iter()
-                .enumerate()
-                .map(move |(part, tensor)| (format!("{at}.{part}"), tensor))
-        });
+        let state = optimiser
+            .parameters
+            .iter()
+            .enumerate()
+            .flat_map(|(at, parameter)| {
+                parameter
+                    .state
+                    .iter()
+                    .enumerate()
+                    .map(move |(part, tensor)| (format!("{at}.{part}"), tensor))
+            });
         let best = progress
             .best
             .iter()
             .enumerate()
             .map(|(at, tensor)| (format!("{at}.best"), tensor));
         // A fixed name, so that what a killed run leaves is overwritten by the next.
-        let partial = self.0.with_added_extension("partial");
+        let partial = self.path.with_added_extension("partial");
         let stored = state
             .chain(best)
             .map(|(name, tensor)| (name, Stored::new(tensor, false)));
         tensors::write(&partial, stored, (KEY, serde_json::to_string(progress)?))?;
         fs::File::open(&partial)?.sync_all()?;
-        fs::rename(&partial, &self.0).with_context(|| format!("cannot write {}", self.0.display()))
+        fs::rename(&partial, &self.path)
+            .with_context(|| format!("cannot write {}", self.path.display()))
     }
 
     pub fn remove(&self) {
-        _ = fs::remove_file(self.0.with_added_extension("partial"));
-        _ = fs::remove_file(&self.0);
+        _ = fs::remove_file(self.path.with_added_extension("partial"));
+        _ = fs::remove_file(&self.path);
     }
 }
 

@@ -1,6 +1,9 @@
 //! AdamW with gradient clipping, over f32 weights; and the learning rate's schedule.
 
-use crate::kernels::{self, AdamStep};
+use crate::{
+    kernels::{self, AdamStep},
+    model::{Weights, bart, torch::Torch},
+};
 use anyhow::{Result, ensure};
 use tch::{Device, Kind, Tensor};
 
@@ -16,16 +19,19 @@ pub fn schedule(step: usize, steps: usize) -> f32 {
     rising.min(falling).min(1.0)
 }
 
-pub struct Slot {
+/// One trained tensor, with what AdamW keeps of it.
+pub struct ParameterState {
     /// The parameters that the tensors stack.
     pub names: Vec<String>,
     /// What the model computes with: the f32 weights themselves, or a bf16 copy.
     pub working: Tensor,
     /// The f32 weights, then the gradient's mean and variance.
     pub state: [Tensor; 3],
+    /// Multiplies the learning rate.
+    pub rate_scale: f32,
 }
 
-impl Slot {
+impl ParameterState {
     pub fn new(names: Vec<String>, working: Tensor, weights: &Tensor) -> Self {
         let weights = if working.kind() == Kind::Float {
             working.detach()
@@ -37,6 +43,7 @@ impl Slot {
             names,
             working: working.set_requires_grad(true),
             state: [weights, mean, variance],
+            rate_scale: 1.0,
         }
     }
 
@@ -58,9 +65,61 @@ impl Slot {
     }
 }
 
-pub struct Optimiser(pub Vec<Slot>);
+pub struct Optimiser {
+    pub parameters: Vec<ParameterState>,
+}
 
 impl Optimiser {
+    /// For the variables that a model has loaded into `backend` from `weights`.
+    pub fn new(backend: &Torch, weights: &Weights) -> Result<Self> {
+        let variables = backend.variables.borrow();
+        let trained = variables
+            .iter()
+            .filter(|variable| variable.names != [bart::OUTPUT_BIAS]);
+        let parameters = trained.map(|variable| {
+            let exact = weights.stacked(variable.names.clone(), &variable.part_shape())?;
+            Ok(ParameterState::new(
+                variable.names.clone(),
+                variable.tensor.shallow_clone(),
+                &exact.tensor(),
+            ))
+        });
+        Ok(Self {
+            parameters: parameters.collect::<Result<_>>()?,
+        })
+    }
+
+    /// Each parameter's gradient, for the loss that `backend` computed last.
+    pub fn gradients(&self, backend: &Torch, loss: &Tensor) -> Result<Vec<Tensor>> {
+        let weights: Vec<_> = self
+            .parameters
+            .iter()
+            .map(|parameter| &parameter.working)
+            .collect();
+        backend.gradients(loss, &weights)
+    }
+
+    /// A copy of the f32 weights, on the CPU.
+    pub fn snapshot(&self) -> Vec<Tensor> {
+        let copy = |parameter: &ParameterState| {
+            parameter.state[0].to_device_(Device::Cpu, Kind::Float, false, true)
+        };
+        self.parameters.iter().map(copy).collect()
+    }
+
+    /// Splits a snapshot, or the gradients, into the checkpoint's named tensors.
+    pub fn named(&self, tensors: &[Tensor]) -> Vec<(String, Tensor)> {
+        let parts = self
+            .parameters
+            .iter()
+            .zip(tensors)
+            .flat_map(|(parameter, stacked)| {
+                let names = parameter.names.iter().cloned();
+                names.zip(stacked.chunk(parameter.names.len() as i64, 0))
+            });
+        parts.collect()
+    }
+
     /// Takes the step that is counted from zero. Changes nothing if a gradient is not finite.
     /// Only matrices decay.
     pub fn step(&mut self, gradients: &[Tensor], step: usize, rate: f32, decay: f32) -> Result<()> {
@@ -80,16 +139,21 @@ impl Optimiser {
                 .double_value(&[])
         };
         ensure!(squares.is_finite(), "a gradient is not a number");
-        for (slot, gradient) in self.0.iter_mut().zip(gradients) {
+        for (parameter, gradient) in self.parameters.iter_mut().zip(gradients) {
             let step = adam_step(
                 step,
-                rate,
+                rate * parameter.rate_scale,
                 squares.sqrt(),
                 if gradient.dim() > 1 { decay } else { 0.0 },
             );
             match on_cpu {
-                true => kernels::adamw(step, slot.state.each_mut(), gradient, &slot.working),
-                false => slot.update_on_device(step, gradient),
+                true => kernels::adamw(
+                    step,
+                    parameter.state.each_mut(),
+                    gradient,
+                    &parameter.working,
+                ),
+                false => parameter.update_on_device(step, gradient),
             }
         }
         Ok(())
@@ -125,8 +189,13 @@ mod tests {
             let store = VarStore::new(Device::Cpu);
             let theirs = store.root().var_copy("weights", &wave(0.3));
             let mut reference = AdamW::default().wd(0.01).build(&store, 0.1).unwrap();
-            let slot = || Slot::new(Vec::new(), wave(0.3).to_kind(kind), &wave(0.3));
-            let (mut ours, mut on_device) = (Optimiser(vec![slot()]), slot());
+            let parameter = || ParameterState::new(Vec::new(), wave(0.3).to_kind(kind), &wave(0.3));
+            let (mut ours, mut on_device) = (
+                Optimiser {
+                    parameters: vec![parameter()],
+                },
+                parameter(),
+            );
             for step in 0..4 {
                 let gradient = (wave(1.0 + step as f64) * 10f64.powi(step - 3)).to_kind(kind);
                 reference.backward_step_clip_norm(
@@ -137,9 +206,9 @@ mod tests {
                 on_device.update_on_device(adam_step(step as usize, 0.1, norm, 0.01), &gradient);
                 ours.step(&[gradient], step as usize, 0.1, 0.01).unwrap();
             }
-            for slot in [&ours.0[0], &on_device] {
-                assert!(slot.state[0].allclose(&theirs, 0.0, 1e-4, false));
-                assert!(slot.working.equal(&slot.state[0].to_kind(kind)));
+            for parameter in [&ours.parameters[0], &on_device] {
+                assert!(parameter.state[0].allclose(&theirs, 0.0, 1e-4, false));
+                assert!(parameter.working.equal(&parameter.state[0].to_kind(kind)));
             }
         }
     }

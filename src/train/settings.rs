@@ -1,6 +1,6 @@
 //! The choices that shape a training run. The defaults are the papers'.
 
-use super::references::{Kind, Mix};
+use super::references::{Mix, ReferenceKind};
 use crate::{
     corpus::split::SplitOptions,
     dialogue::HISTORY_TURNS,
@@ -10,6 +10,7 @@ use crate::{
 use anyhow::{Result, ensure};
 use clap::value_parser;
 use serde::Serialize;
+use std::path::Path;
 
 pub const BASE: &str = "gogamza/kobart-base-v2";
 pub const EMBEDDER: &str = "jhgan/ko-sroberta-multitask";
@@ -35,19 +36,24 @@ pub enum Arch {
     Bart,
     Lstm,
     Mtrnn,
+    /// The embedder
+    Sbert,
 }
 
 #[derive(Clone, Debug, clap::Args, Serialize)]
-pub struct Settings {
-    /// The generator: a BART is fine-tuned, and the others start from nothing
+pub struct TrainSettings {
+    /// What to train: a BART or an embedder is fine-tuned, and an LSTM or an MTRNN starts from nothing
     #[arg(long, value_enum, default_value_t)]
     pub arch: Arch,
-    /// The BART to start from: a hub id, a folder, a TorchScript file or `starter` [default: gogamza/kobart-base-v2]
+    /// The model to start from: a hub id, a folder, a TorchScript file or `starter` [default: gogamza/kobart-base-v2; for sbert, the built-in embedder]
     #[arg(long, value_name = "ID|DIR|starter")]
     pub base: Option<String>,
     /// [default: the base's if it is a malbeot model, or jhgan/ko-sroberta-multitask; the starter's for an RNN]
     #[arg(long, value_name = "ID|DIR")]
     pub embedder: Option<String>,
+    /// For sbert: the embedder whose vectors the `translation` pairs are trained towards [default: the base]
+    #[arg(long, value_name = "ID|DIR")]
+    pub teacher: Option<String>,
     /// How the index compares histories
     #[arg(long, value_enum, default_value_t)]
     pub retrieval: Method,
@@ -61,7 +67,7 @@ pub struct Settings {
     /// Train for this many steps, however many epochs that takes
     #[arg(long, value_name = "N", conflicts_with = "epochs", value_parser = value_parser!(u32).range(1..))]
     steps: Option<u32>,
-    /// [default: 16; 64 for an RNN]
+    /// [default: 16; 64 for an RNN; 128 texts for sbert]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=4096))]
     batch_size: Option<u16>,
     /// The peak rate [default: 5e-5; 5e-4 from the starter; 1e-3 for an RNN]
@@ -92,13 +98,28 @@ pub struct Settings {
     pub examples: ExampleSettings,
 }
 
-impl Settings {
+impl TrainSettings {
     pub fn check(&self) -> Result<()> {
         ensure!(
             self.tau.is_none() || self.arch == Arch::Mtrnn,
             "--tau is for --arch mtrnn"
         );
-        if self.arch == Arch::Bart {
+        ensure!(
+            self.teacher.is_none() || self.arch == Arch::Sbert,
+            "--teacher is for --arch sbert"
+        );
+        if self.arch == Arch::Sbert {
+            ensure!(
+                self.embedder.is_none(),
+                "--embedder is for a generator; name the embedder to fine-tune with --base"
+            );
+            ensure!(self.references.is_none(), "--references is for a generator");
+            ensure!(
+                self.batch_size() >= 8,
+                "--batch-size must be 8 or more for --arch sbert, which compares the texts of a batch"
+            );
+        }
+        if !self.is_rnn() {
             ensure!(
                 self.layers.is_none(),
                 "--layers is for --arch lstm or mtrnn"
@@ -107,7 +128,7 @@ impl Settings {
         }
         ensure!(
             self.base.is_none(),
-            "--base is for --arch bart; an LSTM or an MTRNN starts from nothing"
+            "--base is for --arch bart or sbert; an LSTM or an MTRNN starts from nothing"
         );
         self.rnn(0).cells().map(drop)
     }
@@ -128,17 +149,34 @@ impl Settings {
 
     /// Whether the prompt is the last turn alone, with no marker and no style.
     pub fn is_last_turn_only(&self) -> bool {
-        self.arch != Arch::Bart
-            && self.history_turns(HISTORY_TURNS) == 1
-            && !self.references().shows_any()
+        self.is_rnn() && self.history_turns(HISTORY_TURNS) == 1 && !self.references().shows_any()
     }
 
-    fn by_arch<T>(&self, bart: T, rnn: T) -> T {
-        if self.arch == Arch::Bart { bart } else { rnn }
+    fn is_rnn(&self) -> bool {
+        matches!(self.arch, Arch::Lstm | Arch::Mtrnn)
+    }
+
+    fn by_arch<T>(&self, transformer: T, rnn: T) -> T {
+        if self.is_rnn() { rnn } else { transformer }
     }
 
     pub fn base(&self) -> &str {
-        self.base.as_deref().unwrap_or(BASE)
+        let usual = if self.arch == Arch::Sbert {
+            starter::EMBEDDER
+        } else {
+            BASE
+        };
+        self.base.as_deref().unwrap_or(usual)
+    }
+
+    /// The base as a model's record names it. A local path would tell of the trainer's machine.
+    pub(super) fn base_to_record(&self) -> Option<String> {
+        let path = Path::new(self.base());
+        match path.file_name() {
+            _ if self.is_rnn() => None,
+            Some(name) if path.exists() => Some(name.to_string_lossy().into()),
+            _ => Some(self.base().into()),
+        }
     }
 
     pub fn embedder<'a>(&'a self, inherited: Option<&'a str>) -> &'a str {
@@ -160,15 +198,20 @@ impl Settings {
     pub fn references(&self) -> Mix {
         let usual = match self.arch {
             // It writes too poorly by itself to gain from doubting a reference.
-            Arch::Bart if self.base() == STARTER => Mix::only(Kind::Mined),
-            Arch::Lstm | Arch::Mtrnn if !self.with_context => Mix::only(Kind::None),
+            Arch::Bart if self.base() == STARTER => Mix::only(ReferenceKind::Mined),
+            Arch::Lstm | Arch::Mtrnn if !self.with_context => Mix::only(ReferenceKind::None),
             _ => Mix::robust(),
         };
         self.references.clone().unwrap_or(usual)
     }
 
     pub fn batch_size(&self) -> usize {
-        self.batch_size.unwrap_or(self.by_arch(16, 64)).into()
+        let usual = if self.arch == Arch::Sbert {
+            128
+        } else {
+            self.by_arch(16, 64)
+        };
+        self.batch_size.unwrap_or(usual).into()
     }
 
     pub fn steps(&self, per_epoch: usize) -> usize {

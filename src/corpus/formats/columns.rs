@@ -1,7 +1,10 @@
 //! Recognises a table's header row.
 
 use super::Format;
-use crate::{corpus::listed, dialogue::normalise};
+use crate::{
+    corpus::{listed, sentences::SentenceRow},
+    dialogue::normalise,
+};
 
 // Each list is in order of preference, for a table that has several of its names.
 pub const QUESTION: &str =
@@ -35,6 +38,8 @@ pub enum Layout {
         speaker: usize,
         text: usize,
     },
+    /// Rows for an embedder, whose columns go by name.
+    Sentences,
 }
 
 pub struct Columns {
@@ -60,7 +65,9 @@ pub fn position<'a>(names: impl IntoIterator<Item = &'a String>, list: &str) -> 
 impl Columns {
     /// `None` unless `row` is a header, and that of `format` if one is given.
     pub fn recognise(row: &[String], format: Option<Format>) -> Option<Self> {
-        let find = |list| position(row, list);
+        let find = |list: &str| position(row, list);
+        let sentences =
+            || SentenceRow::fits(|name| find(name).is_some()).then_some(Layout::Sentences);
         let pairs = || {
             Some(Layout::Pairs {
                 question: find(QUESTION)?,
@@ -83,7 +90,7 @@ impl Columns {
             })
         };
         let layout = match format {
-            None => pairs().or_else(turns),
+            None => pairs().or_else(turns).or_else(sentences),
             Some(Format::Pairs) => pairs(),
             Some(Format::Turns | Format::Kakao) => turns(),
             Some(_) => None,

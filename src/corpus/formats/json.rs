@@ -143,13 +143,18 @@ impl<'de> Visitor<'de> for Node<'_, '_> {
                 record.insert(name, fields.next_value::<Value>()?);
             }
         }
-        let found = records::conversation(&record, self.stream.format);
-        let Some(conversation) = found.map_err(|error| de::Error::custom(format!("{error:#}")))?
-        else {
+        let invalid = |error| de::Error::custom(format!("{error:#}"));
+        let kept = if let Some(conversation) =
+            records::conversation(&record, self.stream.format).map_err(invalid)?
+        {
+            self.stream.out.keep(conversation)
+        } else if let Some(row) = records::sentences(&record).map_err(invalid)? {
+            self.stream.out.keep_sentences(row)
+        } else {
             return if wraps { Ok(true) } else { self.other() };
         };
         self.stream.record_bytes.set(0);
-        self.stream.failure = self.stream.out.keep(conversation).err();
+        self.stream.failure = kept.err();
         match self.stream.failure {
             Some(_) => Err(de::Error::custom("stopped")),
             None => Ok(true),

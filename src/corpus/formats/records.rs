@@ -3,7 +3,9 @@
 use super::{Format, columns};
 use crate::corpus::{
     conversation::{Conversation, Labels},
-    pattern, speakers,
+    pattern,
+    sentences::SentenceRow,
+    speakers,
 };
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
@@ -76,6 +78,14 @@ pub fn conversation(record: &Record, format: Option<Format>) -> Result<Option<Co
         conversation.style = label("style").context("in \"style\"")?;
     }
     Ok(Some(conversation))
+}
+
+/// `None` if the record is not a row for an embedder.
+pub fn sentences(record: &Record) -> Result<Option<SentenceRow>> {
+    let cell = |name: &str| Some(text(record.get(name)?).unwrap_or_default().into_owned());
+    SentenceRow::fits(|name| record.contains_key(name))
+        .then(|| SentenceRow::parse(cell))
+        .transpose()
 }
 
 /// A string, a number, nothing, or the text among a list of parts.

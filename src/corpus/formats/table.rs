@@ -2,13 +2,14 @@
 
 use super::{
     Format,
-    columns::{Columns, Layout},
+    columns::{self, Columns, Layout},
     room::{self, Room},
 };
 use crate::{
     corpus::{
         Skip,
         conversation::{Collector, Conversation, Labels},
+        sentences::SentenceRow,
         text::clean,
     },
     dialogue::normalise,
@@ -100,6 +101,12 @@ impl<'a> Table<'a> {
                 let mut exchange = Conversation::exchange(cell(question), cell(answer));
                 exchange.style = style;
                 self.out.keep(exchange)?;
+            }
+            Layout::Sentences => {
+                let named = |name: &str| {
+                    columns::position(&columns.header, name).map(|at| cell(at).to_owned())
+                };
+                self.out.keep_sentences(SentenceRow::parse(named)?)?;
             }
             Layout::Timed { text, .. } if cell(text).is_empty() => {
                 self.out.skip(Skip::BlankMessage);

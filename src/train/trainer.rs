@@ -2,12 +2,14 @@
 
 use super::{
     checkpoint::{Checkpoint, Progress},
-    examples::{Batcher, Encoded, Example},
-    optimiser::schedule,
-    settings::Settings,
-    student::Student,
+    optimiser::{Optimiser, schedule},
+    settings::TrainSettings,
 };
-use crate::{kernels, model::Dropout, progress};
+use crate::{
+    kernels,
+    model::{Dropout, torch::Torch},
+    progress,
+};
 use anyhow::{Context, Result, anyhow, bail};
 use std::{
     ffi::c_long,
@@ -15,7 +17,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The held-out loss is taken after each epoch, or after so many steps of a long one.
+use tch::Tensor;
+
+/// The held-out loss is taken after each epoch, and within a long one at this interval of steps.
 const VALIDATE_EVERY: usize = 1000;
 const VALIDATION_BATCHES: usize = 64;
 const KEEP_MEMORY_MS: c_long = 30_000;
@@ -30,33 +34,48 @@ pub fn on_interrupt() {
     }
 }
 
-pub struct Course<'a> {
-    pub settings: &'a Settings,
-    pub training: &'a [Example<'a>],
-    pub held_out: &'a [Example<'a>],
+/// A model with its data and its loss.
+pub trait Task {
+    type Example;
+
+    fn backend(&self) -> &Torch;
+    /// The model's own rates.
+    fn dropout(&self) -> Dropout;
+    fn steps_per_epoch(&self) -> usize;
+    /// Depends only on the seed and the epoch, so that a resumed run gets the same batches.
+    fn training_batches(&self, epoch: usize) -> Result<Vec<Vec<Self::Example>>>;
+    fn validation_batches(&self) -> Result<Vec<Vec<Self::Example>>>;
+    fn loss(&self, batch: &[Self::Example]) -> Loss;
+}
+
+pub struct Loss {
+    pub mean: Tensor,
+    /// How many tokens or texts it is the mean of.
+    pub count: usize,
+}
+
+pub struct Trainer<'a> {
+    pub settings: &'a TrainSettings,
     pub checkpoint: &'a Checkpoint,
     pub checkpoint_every: Duration,
 }
 
-impl Course<'_> {
+impl Trainer<'_> {
     pub fn fit(
         &self,
-        student: &mut Student,
-        batcher: &Batcher,
+        task: &impl Task,
+        optimiser: &mut Optimiser,
         progress: &mut Progress,
     ) -> Result<()> {
-        let per_epoch = self.training.len().div_ceil(batcher.size);
+        let per_epoch = task.steps_per_epoch();
         let steps = self.settings.steps(per_epoch);
         let everywhere = |chance: f32| Dropout {
             hidden: chance.into(),
             attention: chance.into(),
             activation: chance.into(),
         };
-        let dropout = self
-            .settings
-            .dropout
-            .map_or(student.base.config.dropout(), everywhere);
-        let mut validation = batcher.epoch(self.held_out, 0)?;
+        let dropout = self.settings.dropout.map_or(task.dropout(), everywhere);
+        let mut validation = task.validation_batches()?;
         validation.truncate(VALIDATION_BATCHES);
 
         let first = progress.losses.len();
@@ -70,30 +89,33 @@ impl Course<'_> {
         for step in first..steps {
             let started = Instant::now();
             if step == first || step % per_epoch == 0 {
-                batches = batcher.epoch(self.training, step / per_epoch)?;
+                batches = task.training_batches(step / per_epoch)?;
             }
             let batch = &batches[step % per_epoch];
             tch::manual_seed(
-                (batcher.seed as i64)
+                (self.settings.examples.split.seed as i64)
                     .wrapping_mul(1_000_003)
                     .wrapping_add(step as i64),
             );
-            let (loss, _) = student.loss(batch, dropout);
+            task.backend().dropout.set(dropout);
+            let loss = task.loss(batch).mean;
             let value = loss.double_value(&[]) as f32;
             let rate = self.settings.peak_rate() * schedule(step, steps);
             let outcome = match value.is_finite() {
-                true => student.gradients(&loss).and_then(|gradients| {
-                    student
-                        .optimiser
-                        .step(&gradients, step, rate, self.settings.weight_decay())
-                }),
+                true => optimiser
+                    .gradients(task.backend(), &loss)
+                    .and_then(|gradients| {
+                        optimiser.step(&gradients, step, rate, self.settings.weight_decay())
+                    }),
                 false => Err(anyhow!("the loss is NaN or infinite")),
             };
             outcome.with_context(|| diverged(step))?;
             progress.losses.push(value);
-            (examples, busy) = (examples + batch.len(), busy + started.elapsed());
+            examples += batch.len();
+            busy += started.elapsed();
 
-            let (done, recent) = (step + 1, &progress.losses[step.saturating_sub(49)..]);
+            let done = step + 1;
+            let recent = &progress.losses[step.saturating_sub(49)..];
             let mean = recent.iter().sum::<f32>() / recent.len() as f32;
             bar.set_message(format!(
                 "(loss {mean:.3}, {:.1} examples/s)",
@@ -103,7 +125,7 @@ impl Course<'_> {
             if !validation.is_empty()
                 && (done % per_epoch.min(VALIDATE_EVERY) == 0 || done == steps)
             {
-                let loss = validate(student, &validation).with_context(|| diverged(step))?;
+                let loss = validate(task, &validation).with_context(|| diverged(step))?;
                 bar.suspend(|| {
                     tracing::info!("step {done} of {steps}: loss {mean:.3}, held out {loss:.3}")
                 });
@@ -111,13 +133,13 @@ impl Course<'_> {
                     .best_validation()
                     .is_none_or(|(_, best)| loss < best)
                 {
-                    progress.best = student.snapshot();
+                    progress.best = optimiser.snapshot();
                 }
                 progress.validations.push((done, loss));
             }
             let interrupted = !CAN_PAUSE.load(SeqCst);
             if interrupted || done == steps || saved.elapsed() >= self.checkpoint_every {
-                self.checkpoint.save(progress, &student.optimiser)?;
+                self.checkpoint.save(progress, optimiser)?;
                 saved = Instant::now();
             }
             if interrupted {
@@ -144,15 +166,14 @@ fn diverged(step: usize) -> String {
     )
 }
 
-/// The mean loss of a token.
-fn validate(student: &Student, batches: &[Vec<Encoded>]) -> Result<f32> {
+/// The mean loss over the batches, with dropout off.
+fn validate<T: Task>(task: &T, batches: &[Vec<T::Example>]) -> Result<f32> {
+    task.backend().dropout.set(Dropout::default());
     let (mut sum, mut count) = (0.0, 0.0);
     for batch in batches {
-        let (loss, tokens) = tch::no_grad(|| student.loss(batch, Dropout::default()));
-        (sum, count) = (
-            sum + loss.double_value(&[]) * tokens as f64,
-            count + tokens as f64,
-        );
+        let loss = tch::no_grad(|| task.loss(batch));
+        sum += loss.mean.double_value(&[]) * loss.count as f64;
+        count += loss.count as f64;
     }
     Some((sum / count) as f32)
         .filter(|loss| loss.is_finite())

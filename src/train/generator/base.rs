@@ -1,18 +1,19 @@
 //! What training starts from: a BART whose vocabulary is made ready, or an untrained RNN.
 
-use super::{
-    settings::{Arch, Settings},
-    tensors::Stored,
-};
 use crate::{
     dialogue::Dialogue,
     model::{
         Config, Files, ModelFolder, SAFETENSORS, Weights, bart, lexicon, tokenizer::Tokenizer,
         vocabulary::TokenizerJson,
     },
+    train::{
+        settings::{Arch, TrainSettings},
+        tensors::Stored,
+    },
 };
 use anyhow::{Context, Result};
 use serde_json::json;
+use std::ops::Range;
 use tch::Tensor;
 
 pub struct Base {
@@ -25,7 +26,7 @@ pub struct Base {
 
 impl Base {
     pub(super) fn choose(
-        settings: &Settings,
+        settings: &TrainSettings,
         training: &[&Dialogue],
         styles: usize,
     ) -> Result<Self> {
@@ -75,11 +76,7 @@ impl Base {
         let mut json = TokenizerJson::parse(&model.files.required("tokenizer.json")?)?;
         json.prepare(styles);
         if json.size() > config.vocab_size {
-            grow_vocabulary(
-                &mut weights,
-                [config.vocab_size, json.size()],
-                config.d_model,
-            )?;
+            grow_vocabulary(&mut weights, config.vocab_size..json.size(), config.d_model)?;
             config.vocab_size = json.size();
         }
         let json = json.into_string().into_bytes();
@@ -93,9 +90,10 @@ impl Base {
 }
 
 /// Adds rows for new tokens, each the mean of the old ones with a little seeded noise.
-fn grow_vocabulary(weights: &mut Weights, [old, new]: [usize; 2], width: usize) -> Result<()> {
+fn grow_vocabulary(weights: &mut Weights, new_ids: Range<usize>, width: usize) -> Result<()> {
     tch::manual_seed(0);
-    let added = (new - old) as i64;
+    let old = new_ids.start;
+    let added = new_ids.len() as i64;
     for name in [bart::EMBEDDINGS, bart::OUTPUT]
         .into_iter()
         .filter(|name| weights.has(name))

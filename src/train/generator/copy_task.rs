@@ -8,7 +8,7 @@ use rand::{
 };
 use std::ops::RangeInclusive;
 
-pub struct Drills<'a> {
+pub struct CopyTask<'a> {
     /// The corpus's words.
     words: Vec<&'a str>,
     /// The text of each token.
@@ -103,7 +103,7 @@ fn syllable(rng: &mut impl Rng) -> String {
         .into()
 }
 
-impl<'a> Drills<'a> {
+impl<'a> CopyTask<'a> {
     pub fn new(
         texts: impl Iterator<Item = &'a str>,
         tokenizer: &Tokenizer,

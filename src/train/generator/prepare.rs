@@ -1,14 +1,12 @@
 //! Writes the paper's U-R and UR*-R examples, and counts them as its Table 3 does.
 
-use super::{
-    examples::{self, Example},
-    settings::ExampleSettings,
-};
+use super::examples::{self, Example};
 use crate::{
     dialogue::{Dialogue, prompt::Prompt},
     model::Embedder,
     retrieval::Mining,
     storage,
+    train::settings::ExampleSettings,
 };
 use anyhow::Result;
 use serde::Serialize;

@@ -1,10 +1,10 @@
 //! The training report: one HTML page with no script and no outside asset.
 
-use super::checkpoint::Progress;
 use crate::{
     corpus::Summary,
     eval::{Evaluation, Sample},
     model::Manifest,
+    train::checkpoint::Progress,
 };
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 

@@ -1,15 +1,13 @@
 //! Training examples: U-R pairs with their references, drawn into batches of tokens.
 
-use super::{
-    drill::Drills,
-    references::{Kind, Mix},
-};
+use super::copy_task::CopyTask;
 use crate::{
     dialogue::{Dialogue, Pair, prompt::Prompt},
     kernels,
     model::{Embedder, SpecialTokens, tokenizer::Tokenizer},
     progress,
     retrieval::{Index, Miner, Mining, Query},
+    train::references::{Mix, ReferenceKind},
 };
 use anyhow::Result;
 use rand::{
@@ -20,17 +18,17 @@ use rand::{
 
 use std::collections::HashMap;
 
-/// So often the style is left out, so that a request need not name one.
+/// The probability that the style is left out, so that a request need not name one.
 const UNSTYLED: f64 = 0.2;
-/// A history is mostly in its reply's style, so a model would read the style there and pass over
-/// the one asked for. So often a reply gets the history of its twin in another style, and so often,
-/// lacking a twin, that of a random reply if it is in another style.
+/// A history is mostly in its reply's style, so a model would read the style there and ignore the one
+/// asked for. This is the probability that a reply gets the history of its twin in another style.
 const TWINNED: f64 = 0.6;
+/// The probability that a reply with no twin gets a random history, if that is in another style.
 const MISMATCHED: f64 = 0.4;
-/// So often a twin gives way to the reply itself as the reference, or a model would learn to change
-/// every reference's style.
+/// The probability that the reference is the reply itself instead of its twin. Without it a model
+/// would learn to change every reference's style.
 const SAME_STYLE: f64 = 0.3;
-/// Batches are cut from so many batches' worth of examples sorted by length, to pad less.
+/// Examples are sorted by length within groups of this many batches, to pad less.
 const GROUPED_BATCHES: usize = 16;
 
 pub struct Example<'a> {
@@ -121,7 +119,7 @@ pub struct Batcher<'a> {
     pub max_tokens: usize,
     pub styles: &'a [String],
     pub mix: &'a Mix,
-    pub drills: Option<Drills<'a>>,
+    pub copy_task: Option<CopyTask<'a>>,
     pub size: usize,
     pub seed: u64,
 }
@@ -153,19 +151,21 @@ impl Batcher<'_> {
     fn encode(&self, example: &Example, all: &[Example], seed: u64) -> Result<Encoded> {
         let (pair, mut rng) = (example.pair, Xoshiro256PlusPlus::seed_from_u64(seed));
         let kind = self.mix.draw(&mut rng);
-        let drill = self
-            .drills
+        let random_text = self
+            .copy_task
             .as_ref()
-            .filter(|_| kind == Kind::Random)
-            .map(|drills| drills.text(pair.reply, &mut rng));
-        let reply = drill.as_deref().unwrap_or(pair.reply);
+            .filter(|_| kind == ReferenceKind::Random)
+            .map(|copy_task| copy_task.text(pair.reply, &mut rng));
+        let reply = random_text.as_deref().unwrap_or(pair.reply);
         let reference = match kind {
-            Kind::Mined if example.twin.is_some() && rng.random_bool(SAME_STYLE) => Some(reply),
-            Kind::Mined => example.mined.kept().or(example.retrieved.as_deref()),
-            Kind::Retrieved => example.retrieved.as_deref(),
-            Kind::Misleading => all.choose(&mut rng).map(|other| other.pair.reply),
-            Kind::True | Kind::Random => Some(reply),
-            Kind::None => None,
+            ReferenceKind::Mined if example.twin.is_some() && rng.random_bool(SAME_STYLE) => {
+                Some(reply)
+            }
+            ReferenceKind::Mined => example.mined.kept().or(example.retrieved.as_deref()),
+            ReferenceKind::Retrieved => example.retrieved.as_deref(),
+            ReferenceKind::Misleading => all.choose(&mut rng).map(|other| other.pair.reply),
+            ReferenceKind::True | ReferenceKind::Random => Some(reply),
+            ReferenceKind::None => None,
         };
         let style = pair.style.filter(|_| !rng.random_bool(UNSTYLED));
         let other = match (style, example.twin) {

@@ -1,22 +1,23 @@
-//! The model in training: its loss, and its saving.
+//! The generator in training: its loss, and its saving.
 
-use super::{
-    base::Base,
-    examples::Encoded,
-    optimiser::{Optimiser, Slot},
-    tensors::{self, Stored},
-};
+use super::{base::Base, examples::Encoded};
 use crate::{
     model::{
-        Dropout, Manifest, ModelFolder, Runtime, SAFETENSORS, bart, tokenizer::Tokenizer,
-        torch::Network,
+        Manifest, ModelFolder, Runtime, SAFETENSORS, bart,
+        tokenizer::Tokenizer,
+        torch::{Network, Torch},
     },
     storage,
+    train::{
+        optimiser::Optimiser,
+        tensors::{self, Stored},
+        trainer::Loss,
+    },
 };
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use std::{path::Path, sync::Arc};
-use tch::{Device, Kind, Tensor};
+use std::path::Path;
+use tch::{Kind, Tensor};
 
 /// Keys of an old `config.json` that set decoding, or say where it came from.
 const STALE_KEYS: &str = "_name_or_path torch_dtype transformers_version task_specific_params early_stopping num_beams \
@@ -27,52 +28,40 @@ const FILLER: [u32; 32] = [0; 32];
 /// The label that libtorch's losses pass over.
 const IGNORED: f64 = -100.0;
 
-pub struct Student {
+pub struct TrainableGenerator {
     pub base: ModelFolder,
-    pub tokenizer: Arc<Tokenizer>,
+    pub tokenizer: Tokenizer,
+    /// The name and content of the tokenizer's file.
     vocabulary: (&'static str, Vec<u8>),
     network: Box<dyn Network>,
-    pub optimiser: Optimiser,
 }
 
-impl Student {
-    pub fn new(base: Base, runtime: &Runtime) -> Result<Self> {
+impl TrainableGenerator {
+    pub fn new(base: Base, runtime: &Runtime) -> Result<(Self, Optimiser)> {
         let network = base
             .model
             .config
             .network(runtime.for_training()?, &base.weights)?;
-        let mut slots = Vec::new();
-        for variable in network
-            .backend()
-            .variables
-            .borrow()
-            .iter()
-            .filter(|variable| variable.names != [bart::OUTPUT_BIAS])
-        {
-            let exact = base
-                .weights
-                .stacked(variable.names.clone(), &variable.part_shape())?;
-            slots.push(Slot::new(
-                variable.names.clone(),
-                variable.tensor.shallow_clone(),
-                &exact.tensor(),
-            ));
-        }
-        Ok(Self {
+        let optimiser = Optimiser::new(network.backend(), &base.weights)?;
+        let model = Self {
             base: base.model,
-            tokenizer: base.tokenizer.into(),
+            tokenizer: base.tokenizer,
             vocabulary: base.vocabulary,
             network,
-            optimiser: Optimiser(slots),
-        })
+        };
+        Ok((model, optimiser))
+    }
+
+    pub fn backend(&self) -> &Torch {
+        self.network.backend()
     }
 
     fn is_bart(&self) -> bool {
         self.base.config.bart().is_ok()
     }
 
-    /// The mean cross-entropy of the replies' tokens, and how many there are.
-    pub fn loss(&self, batch: &[Encoded], dropout: Dropout) -> (Tensor, usize) {
+    /// The mean cross-entropy of the replies' tokens.
+    pub fn loss(&self, batch: &[Encoded]) -> Loss {
         let mut prompts: Vec<_> = batch.iter().map(|example| &example.prompt[..]).collect();
         let mut read: Vec<_> = batch
             .iter()
@@ -99,34 +88,18 @@ impl Student {
             let missing = (rows + fillers).next_multiple_of(unit) - rows;
             sequences.extend((0..fillers).map(|at| &FILLER[..(missing + at) / fillers]));
         }
-        self.network.backend().dropout.set(dropout);
         let logits = self.network.logits(&prompts, &read);
         let labels = next.pad([0, logits.size()[0] - next.size()[0]], "constant", IGNORED);
-        (
-            logits.log_softmax(-1, Kind::Float).nll_loss(&labels),
-            next.numel(),
-        )
-    }
-
-    /// Of the last [`Student::loss`], for each of the optimiser's slots.
-    pub fn gradients(&self, loss: &Tensor) -> Result<Vec<Tensor>> {
-        let weights: Vec<_> = self.optimiser.0.iter().map(|slot| &slot.working).collect();
-        self.network.backend().gradients(loss, &weights)
-    }
-
-    /// A copy of the f32 weights, on the CPU.
-    pub fn snapshot(&self) -> Vec<Tensor> {
-        self.optimiser
-            .0
-            .iter()
-            .map(|slot| slot.state[0].to_device_(Device::Cpu, Kind::Float, false, true))
-            .collect()
+        Loss {
+            mean: logits.log_softmax(-1, Kind::Float).nll_loss(&labels),
+            count: next.numel(),
+        }
     }
 
     /// Writes the model's folder. transformers loads a BART's as a `BartForConditionalGeneration`.
     pub fn save(
         &self,
-        snapshot: &[Tensor],
+        weights: Vec<(String, Tensor)>,
         half: bool,
         mut manifest: Manifest,
         folder: &Path,
@@ -142,16 +115,12 @@ impl Student {
             bias.unwrap_or_else(|| Tensor::zeros([1, vocabulary as i64], tch::kind::FLOAT_CPU)),
         )];
         named.retain(|_| self.is_bart());
-        for (slot, weights) in self.optimiser.0.iter().zip(snapshot) {
-            let names = slot.names.iter().map(|name| {
-                if name == bart::OUTPUT || !self.is_bart() {
-                    name.clone()
-                } else {
-                    format!("model.{name}")
-                }
-            });
-            named.extend(names.zip(weights.chunk(slot.names.len() as i64, 0)));
-        }
+        named.extend(weights.into_iter().map(|(name, tensor)| {
+            match name != bart::OUTPUT && self.is_bart() {
+                true => (format!("model.{name}"), tensor),
+                false => (name, tensor),
+            }
+        }));
         let stored = named
             .iter()
             .map(|(name, tensor)| (name.clone(), Stored::new(tensor, half)));
@@ -200,7 +169,8 @@ impl Student {
             });
             storage::write_json(&folder.join("tokenizer_config.json"), &tokenizer_config)?;
         }
-        storage::write(&folder.join(self.vocabulary.0), &self.vocabulary.1)?;
+        let (name, content) = &self.vocabulary;
+        storage::write(&folder.join(name), content)?;
         storage::write_json(&folder.join("generation_config.json"), &generation)?;
         storage::write_json(&folder.join("config.json"), &config)?;
         storage::write_json(&folder.join(Manifest::FILE), &manifest)
