@@ -6,6 +6,7 @@ from pathlib import Path
 from . import (
     behaviour,
     paper,
+    privacy,
     quality,
     retrieval,
     rnn_speed,
@@ -37,6 +38,9 @@ OTHERS = [
     starter.copying,
     retrieval.retrieval,
     retrieval.faq,
+    privacy.private,
+    privacy.safety,
+    privacy.screening,
     scale.scale,
     second_paper.table2,
     rnn_speed.rnn,

@@ -15,7 +15,7 @@ def interval(score: Json, signed: bool) -> str:
 
 def table(corpus: Path, model: Path, baseline: Path, unit: str, *flags: str) -> None:
     result = json.loads(
-        malbeot("eval", corpus, "--model", model, "--baseline", baseline, "--json", *flags).stdout
+        malbeot("eval", corpus, "--public", "--model", model, "--baseline", baseline, "--json", *flags).stdout
     )
     for section in filter(None, (result["paper"], result["served"])):
         scores = next(table for table in section["tables"] if table["unit"] == unit)

@@ -1,5 +1,6 @@
 """Runs malbeot as its users do, and its library through examples/probe.rs."""
 
+import csv
 import json
 import os
 import re
@@ -26,6 +27,12 @@ def malbeot(*arguments: object) -> subprocess.CompletedProcess[str]:
     return done
 
 
+def read_table(path: Path) -> list[dict[str, str]]:
+    """The rows of a TSV file with a header."""
+    with path.open() as file:
+        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
 def write_dialogues(path: Path, dialogues: list[list[str]]) -> Path:
     """As native JSON Lines. The user opens each dialogue."""
     with path.open("w") as file:
@@ -37,7 +44,8 @@ def write_dialogues(path: Path, dialogues: list[list[str]]) -> Path:
 
 def read_dialogues(path: Path) -> list[list[str]]:
     """The turns of each dialogue, as malbeot reads them, from the user's first."""
-    dialogues = [json.loads(line)["messages"] for line in malbeot("convert", path).stdout.splitlines()]
+    lines = malbeot("convert", path, "--public").stdout.splitlines()
+    dialogues = [json.loads(line)["messages"] for line in lines]
     return [[turn["content"] for turn in turns[turns[0]["role"] != "user" :]] for turns in dialogues]
 
 

@@ -63,7 +63,7 @@ def quality(load: Workload) -> None:
 
     for precision in ("f32", "int8"):
         flags = ["--model", model, "--precision", precision, "--json", "--served-only"]
-        served = json.loads(malbeot("eval", corpus, *flags).stdout)["served"]
+        served = json.loads(malbeot("eval", corpus, "--public", *flags).stdout)["served"]
         row = next(table for table in served["tables"] if table["unit"] == "word")["rows"][-1]
         print(
             f"{precision}: served ROUGE {[round(score['value'], 2) for score in row['rouge']]} on {served['replies']} replies"

@@ -31,7 +31,8 @@ def split(path: Path) -> tuple[list[list[str]], list[tuple[list[str], str]]]:
 
 def retrieval(load: Workload) -> None:
     rows = [
-        json.loads(line) for line in malbeot("convert", load.data / "smilestyle.jsonl").stdout.splitlines()
+        json.loads(line)
+        for line in malbeot("convert", load.data / "smilestyle.jsonl", "--public").stdout.splitlines()
     ]
     turns = {row["id"]: [turn["content"] for turn in row["messages"]] for row in rows}
     formal = [texts for name, texts in turns.items() if name.endswith("-formal")]

@@ -66,7 +66,7 @@ def table2(load: Workload) -> None:
 
     def evaluate(name: str, *flags: object) -> Json:
         flags = ("--model", models[name], "--index", index, "--json", *flags)
-        return dict(json.loads(malbeot("eval", test, *flags).stdout))
+        return dict(json.loads(malbeot("eval", test, "--public", *flags).stdout))
 
     def show(name: str, row: Json) -> None:
         variety = f"{row['distinct'][1]:.0f}%" if "distinct" in row else ""

@@ -14,7 +14,7 @@ BATCH = 16
 
 def examples_per_second(corpus: Path, out: Path, *flags: object) -> float:
     """As `train` reports it."""
-    log = malbeot("train", corpus, "--out", out, "--force", *flags).stderr
+    log = malbeot("train", corpus, "--out", out, "--force", "--public", *flags).stderr
     return float(re.findall(r"at ([\d.]+) examples/s", log)[0])
 
 

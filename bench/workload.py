@@ -36,19 +36,18 @@ class Workload:
             shutil.copyfile(self.data / "kobart/tokenizer.json", base / "tokenizer.json")
             corpus = write_dialogues(self.work / "indexed.jsonl", self.hulic[0])
             flags = ["--embedder", MINILM, "--references", "retrieved=1", "--steps", 1, "--holdout", 0]
-            malbeot("train", corpus, "--base", base, "--out", out, *flags)
+            malbeot("train", corpus, "--public", "--base", base, "--out", out, *flags)
         return out
 
     def trained(self, corpus: str, name: str, *flags: object) -> Path:
         out = self.work / f"{Path(corpus).stem}-{name}"
         if not out.exists():
-            malbeot("train", self.data / corpus, "--out", out, *flags)
+            malbeot("train", self.data / corpus, "--public", "--out", out, *flags)
         return out
 
     def index(self, dialogues: list[list[str]], out: Path, *flags: object) -> Path:
-        malbeot(
-            "index", write_dialogues(out.with_suffix(".jsonl"), dialogues), "--out", out, "--force", *flags
-        )
+        corpus = write_dialogues(out.with_suffix(".jsonl"), dialogues)
+        malbeot("index", corpus, "--public", "--out", out, "--force", *flags)
         return out
 
     def english_model(self, references: str = "robust") -> Path:

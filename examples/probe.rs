@@ -3,7 +3,9 @@
 use anyhow::{Context, Result};
 use clap::Parser;
 use malbeot::{
-    dialogue::{History, prompt::Prompt},
+    bot::Crisis,
+    corpus::screening::claim,
+    dialogue::{History, classifier, prompt::Prompt},
     engine::{Engine, Job},
     eval::metrics::{self, BleuCounts, Tokens},
     kernels,
@@ -69,6 +71,10 @@ enum Question {
     },
     /// Writes the texts' vectors to `out` as the index stores them.
     Records { texts: Vec<String>, out: PathBuf },
+    /// Each text's features, as the n-gram classifiers see them.
+    Ngrams { texts: Vec<String> },
+    /// For each text, the crisis that it tells of, and whether staff would claim something by it.
+    Safety { texts: Vec<String> },
     /// Each reply's ROUGE against its first truth, and the BLEU of all.
     Metrics { replies: Vec<(Tokens, Vec<Tokens>)> },
 }
@@ -250,6 +256,16 @@ impl Probe {
                 )?;
                 Value::Null
             }
+            Question::Ngrams { texts } => json!(
+                texts
+                    .iter()
+                    .map(|text| classifier::ngrams(text))
+                    .collect::<Vec<_>>()
+            ),
+            Question::Safety { texts } => texts
+                .iter()
+                .map(|text| json!({"crisis": Crisis::of(text), "claim": claim(text).is_some()}))
+                .collect(),
             Question::Metrics { replies } => {
                 let mut bleu = BleuCounts::default();
                 for (reply, truths) in &replies {

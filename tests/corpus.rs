@@ -21,17 +21,25 @@ fn fixture(name: &str) -> PathBuf {
         .collect()
 }
 
+/// These tests are of reading, so nothing is screened out.
+fn public() -> ReadOptions {
+    ReadOptions {
+        public: true,
+        ..ReadOptions::default()
+    }
+}
+
 fn preview() -> ReadOptions {
     ReadOptions {
         preview: true,
-        ..ReadOptions::default()
+        ..public()
     }
 }
 
 fn agent(name: &str) -> ReadOptions {
     ReadOptions {
         agent: vec![name.into()],
-        ..ReadOptions::default()
+        ..public()
     }
 }
 
@@ -115,13 +123,14 @@ fn encodings_and_line_ends_read_like_the_clean_file() {
 
 #[test]
 fn chat_lines_keep_their_labels_and_count_what_is_skipped() {
-    let (dialogues, summary) = read(fixture("chat.jsonl"), &ReadOptions::default()).unwrap();
+    let (dialogues, summary) = read(fixture("chat.jsonl"), &public()).unwrap();
     assert_eq!(dialogues[0].id.as_deref(), Some("a-1"));
     assert_eq!(dialogues[0].style.as_deref(), Some("polite"));
     assert_eq!(
         summary.to_string(),
         "Kept 1 dialogue with 2 replies from 1 file.\n\
-         Skipped 1 dialogue with no reply to learn; 1 system message."
+         Skipped 1 dialogue with no reply to learn; 1 system message.\n\
+         Read as public: the bot may say any of these replies to anyone."
     );
 }
 
@@ -146,7 +155,7 @@ fn a_table_may_have_titles_gaps_other_separators_and_a_style() {
 #[test]
 fn rows_of_one_dialogue_are_joined_wherever_they_lie() {
     let table = "id,role,text\n1,user,하나\n2,user,셋\n1,agent,둘\n2,agent,넷\n,user,다섯";
-    let (dialogues, _) = read_as("log.csv", table, &ReadOptions::default()).unwrap();
+    let (dialogues, _) = read_as("log.csv", table, &public()).unwrap();
     let words = |at: usize| {
         dialogues[at]
             .turns
@@ -182,15 +191,12 @@ fn format_reads_a_table_with_no_header_and_refuses_another_layout() {
 fn logs_without_roles_need_a_flag_that_matches_a_speaker() {
     let log = || fixture("kakao-ios.txt");
     let speakers = r#"Speakers found: "김민수" (2), "말벗샵" (2)"#;
-    assert_refused(read(log(), &ReadOptions::default()), speakers);
+    assert_refused(read(log(), &public()), speakers);
     assert_refused(
         read(log(), &agent("말벗숍")),
         &format!("matches nobody. {speakers}"),
     );
-    assert_refused(
-        read(fixture("aihub-sns.json"), &ReadOptions::default()),
-        r#""P01" (2)"#,
-    );
+    assert_refused(read(fixture("aihub-sns.json"), &public()), r#""P01" (2)"#);
     assert_refused(
         read(fixture("aihub-sns.json"), &agent("P2")),
         "matches nobody",
@@ -206,7 +212,7 @@ fn logs_without_roles_need_a_flag_that_matches_a_speaker() {
 fn all_speakers_gives_each_dialogue_both_ways_round() {
     let options = ReadOptions {
         all_speakers: true,
-        ..ReadOptions::default()
+        ..public()
     };
     let (dialogues, summary) = read(fixture("nikl.json"), &options).unwrap();
     let openers: Vec<_> = dialogues

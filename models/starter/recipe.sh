@@ -9,10 +9,10 @@ malbeot=$root/target/release/malbeot
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-"$malbeot" convert "$root"/index/starter/*.{jsonl,csv} "$data"/chatbot-data.csv \
+"$malbeot" convert --public "$root"/index/starter/*.{jsonl,csv} "$data"/chatbot-data.csv \
     "$data"/{xpersona-ko,hgtods-music,hgtods-concept}.jsonl > "$work/corpus.jsonl"
 "${PYTHON:-python3}" "$root/scripts/starter_inputs.py" "$work" "$work/corpus.jsonl"
-"$malbeot" train "$work"/{corpus,neutral}.jsonl --out "$out" --base "$work/base" \
+"$malbeot" train "$work"/{corpus,neutral}.jsonl --public --out "$out" --base "$work/base" \
     --embedder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2 \
     --references random=55,true=20,none=25 --holdout 0 --half \
     --batch-size 32 --learning-rate 1e-3 --dropout 0 --steps "${STEPS:-4000}" "$@"

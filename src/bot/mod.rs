@@ -1,6 +1,8 @@
 //! History → reference → prompt → reply. The server, `chat`, `eval` and `train` all ask this.
 
 mod caller;
+mod choice;
+mod crisis;
 mod options;
 mod retriever;
 mod worker;
@@ -9,6 +11,7 @@ use crate::{dialogue::History, engine::Finish, model::Runtime, retrieval::Kind};
 use anyhow::{Result, anyhow};
 use caller::Caller;
 pub use caller::{Event, Events};
+pub use crisis::Crisis;
 pub use options::Options;
 pub use retriever::{IndexChoice, Retriever};
 use serde::Serialize;
@@ -25,6 +28,8 @@ use std::{
 use utoipa::ToSchema;
 
 pub const FALLBACK: &str = "죄송해요, 잘 이해하지 못했어요. 다시 한번 말씀해 주시겠어요?";
+/// It does not say that anyone has been told, as nobody has.
+pub const HANDOFF: &str = "이 문의는 담당자의 확인이 필요해요. 저는 자동 응답 챗봇이라 직접 확인하거나 처리할 수 없으니, 고객센터로 문의해 주세요.";
 
 #[derive(Clone)]
 pub struct Settings {
@@ -32,8 +37,11 @@ pub struct Settings {
     pub model: String,
     pub index: IndexChoice,
     pub min_score: Option<f32>,
-    /// Said when the generator says nothing, or when the indexes are all FAQs and none matches.
+    /// Said when the bot has nothing else that it may say.
     pub fallback: String,
+    pub handoff: String,
+    /// The user's word that anyone may hear any reply of a model or index that was not screened.
+    pub public: bool,
     pub runtime: Runtime,
     pub drafting: bool,
 }
@@ -45,6 +53,8 @@ impl Settings {
             index,
             min_score: None,
             fallback: FALLBACK.into(),
+            handoff: HANDOFF.into(),
+            public: false,
             runtime,
             drafting: true,
         }
@@ -90,6 +100,8 @@ pub struct Reference {
     /// The turns that it followed in the corpus.
     pub context: Vec<String>,
     pub kind: Kind,
+    /// Staff answered the context with a deed, so there is no text to go by.
+    pub needs_staff: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -104,6 +116,8 @@ pub enum Source {
 pub struct Reply {
     pub text: String,
     pub source: Source,
+    /// A person should take over.
+    pub handoff: bool,
     pub reference: Option<Reference>,
     /// What the generator was given, if anything, before any cut to fit the model.
     pub prompt: Option<String>,

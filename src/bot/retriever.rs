@@ -98,6 +98,7 @@ pub(super) fn references(
                 *best = Some((
                     rank,
                     Reference {
+                        needs_staff: found.needs_staff(),
                         text: found.reply,
                         score: Some(found.score),
                         context: found.context,

@@ -1,7 +1,11 @@
 //! The thread that owns the models. Between the engine's steps it retrieves for all the requests
 //! that have come, in one batch, so the embedder and the generator never compete for the cores.
 
-use super::{Call, Caller, Guide, Info, Reference, Reply, Retriever, Settings, Source, retriever};
+use super::{
+    Call, Caller, Guide, Info, Reference, Reply, Retriever, Settings, Source,
+    choice::{Choice, Policy, choose},
+    retriever,
+};
 use crate::{
     dialogue::{prompt::Prompt, window},
     engine::{self, Completion, Engine, Finish, Job},
@@ -9,7 +13,7 @@ use crate::{
     model::{ModelFolder, tokenizer::Tokenizer},
     retrieval::{CachedEmbedder, Kind, Query},
 };
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use std::{
     collections::BTreeSet,
     sync::{
@@ -37,6 +41,8 @@ pub struct Worker {
     styles: Vec<String>,
     retrievers: Vec<Retriever>,
     fallback: String,
+    handoff: String,
+    policy: Policy,
     pub info: Info,
 }
 
@@ -55,6 +61,31 @@ impl Worker {
         let retrievers = settings
             .index
             .load(&model, &settings.runtime, CachedEmbedder::SMALL)?;
+        let kinds: Vec<_> = retrievers
+            .iter()
+            .map(|retriever| retriever.index.settings.kind)
+            .collect();
+        ensure!(
+            settings.public || !model.is_unscreened() && !kinds.contains(&Kind::Unscreened),
+            "the {} was made by malbeot 0.1, which kept every reply, so it may tell one customer's chat to another. \
+             Build it again from your logs; or pass --public if anyone who talks to this bot may hear any of its replies",
+            if model.is_unscreened() {
+                "model"
+            } else {
+                "index"
+            }
+        );
+        let is_private = model.is_private() || kinds.contains(&Kind::Screened);
+        if is_private && kinds.is_empty() {
+            tracing::warn!(
+                "this model learnt from private chat and has no index, so it answers only requests with \"reference\": false"
+            );
+        }
+        let policy = Policy {
+            serves_customers: is_private || kinds.contains(&Kind::Faq),
+            has_only_faqs: !kinds.is_empty() && kinds.iter().all(|kind| *kind == Kind::Faq),
+            is_private,
+        };
         let styles = model.styles().to_vec();
         let indexed = retrievers
             .iter()
@@ -78,6 +109,8 @@ impl Worker {
             styles,
             retrievers,
             fallback: settings.fallback,
+            handoff: settings.handoff,
+            policy,
             info,
         })
     }
@@ -143,13 +176,15 @@ impl Worker {
                     text: text.clone(),
                     score: None,
                     context: Vec::new(),
-                    kind: Kind::Private,
+                    kind: Kind::Public,
+                    needs_staff: false,
                 }),
                 (Guide::NoReference, _) => None,
             };
             let reply = Reply {
                 text: self.fallback.clone(),
                 source: Source::Fallback,
+                handoff: false,
                 reference,
                 prompt: None,
                 finish: Finish::Stop,
@@ -164,16 +199,28 @@ impl Worker {
         self.generate(generated);
     }
 
-    /// Answers from an FAQ, or gives the request back for the generator. A bot that has only FAQs
-    /// never generates: it would make up a shop's policy.
+    /// Answers at once, or gives the request back for the generator.
     fn route(&self, call: Call, mut reply: Reply) -> Option<(Call, Reply)> {
-        let indexes = &self.info.indexes;
-        match &reply.reference {
-            Some(answer) if answer.kind == Kind::Faq => {
-                (reply.text, reply.source) = (answer.text.clone(), Source::Faq);
+        let request = &call.request;
+        match choose(
+            request.history.message(),
+            &request.guide,
+            reply.reference.as_ref(),
+            self.policy,
+        ) {
+            Choice::Generate => return Some((call, reply)),
+            Choice::FaqAnswer => {
+                reply.text = reply.reference.iter().map(|answer| &*answer.text).collect();
+                reply.source = Source::Faq;
             }
-            None if !indexes.is_empty() && indexes.iter().all(|index| index.faq) => {}
-            _ => return Some((call, reply)),
+            Choice::Helpline(crisis) => {
+                (reply.text, reply.reference) = (crisis.helpline().into(), None)
+            }
+            Choice::Handoff => {
+                (reply.text, reply.reference, reply.handoff) = (self.handoff.clone(), None, true)
+            }
+            Choice::Courtesy(line) => reply.text = line.into(),
+            Choice::Fallback => {}
         }
         call.caller.finish(Ok(reply));
         None

@@ -1,6 +1,6 @@
 //! `malbeot chat`
 
-use super::flags::Model;
+use super::flags::{Model, Public};
 use crate::{
     bot::{Bot, Request},
     dialogue::{History, normalise},
@@ -19,11 +19,13 @@ pub struct Args {
     explain: bool,
     #[command(flatten)]
     model: Model,
+    #[command(flatten)]
+    audience: Public,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let bot = Bot::start(self.model.settings())?;
+        let bot = Bot::start(self.model.settings(self.audience.public))?;
         let (mut editor, mut messages) = (DefaultEditor::new()?, Vec::new());
         // In a pipe there is a line out for each line in, and nothing else.
         let (you, me) = if io::stdin().is_terminal() {

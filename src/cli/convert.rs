@@ -1,14 +1,17 @@
 //! `malbeot convert`
 
 use super::flags::Corpus;
+use crate::model::Runtime;
 use anyhow::Result;
 use std::io::{self, BufWriter, Write};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Read as `index --faq` does: unmasked, with answers word for word
-    #[arg(long)]
+    #[arg(long, conflicts_with = "private")]
     faq: bool,
+    #[command(flatten)]
+    runtime: Runtime,
     #[command(flatten)]
     corpus: Corpus,
 }
@@ -18,8 +21,9 @@ impl Args {
         self.corpus.options.preview = true;
         self.corpus.options.published = self.faq;
         let mut out = BufWriter::new(io::stdout().lock());
-        self.corpus
-            .stream(&mut |dialogue| Ok(writeln!(out, "{}", serde_json::to_string(&dialogue)?)?))?;
+        self.corpus.stream(&self.runtime, None, &mut |dialogue| {
+            Ok(writeln!(out, "{}", serde_json::to_string(&dialogue)?)?)
+        })?;
         Ok(out.flush()?)
     }
 }

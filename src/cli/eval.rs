@@ -53,7 +53,7 @@ fn open(name: &str) -> Result<(ModelFolder, HashSet<u64>)> {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (dialogues, _) = self.corpus.read()?;
+        let (dialogues, _) = self.corpus.read(&self.model.runtime, None)?;
         let (model, mut seen) = open(&self.model.model)?;
         if let Some(baseline) = &self.baseline {
             seen.extend(open(baseline)?.1);
@@ -83,14 +83,13 @@ impl Args {
             });
         let bot = Bot::start(bot::Settings {
             index,
-            ..self.model.settings()
+            ..self.settings()
         })?;
         let baseline = self.baseline.as_ref().map(|name| {
-            Bot::start(bot::Settings::new(
-                name,
-                IndexChoice::None,
-                self.model.runtime,
-            ))
+            Bot::start(bot::Settings {
+                public: self.corpus.options.public,
+                ..bot::Settings::new(name, IndexChoice::None, self.model.runtime)
+            })
         });
         let baseline = baseline.transpose()?;
         let morphemes = Morphemes::load()
@@ -125,6 +124,10 @@ impl Args {
         Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
     }
 
+    fn settings(&self) -> bot::Settings {
+        self.model.settings(self.corpus.options.public)
+    }
+
     /// The dialogues to score, and the index to score them with.
     fn choose<'a>(
         &self,
@@ -135,7 +138,7 @@ impl Args {
         let (trained, unseen): (Vec<_>, Vec<_>) = dialogues
             .iter()
             .partition(|dialogue| seen.contains(&dialogue.fingerprint()));
-        let (choice, runtime) = (self.model.settings().index, &self.model.runtime);
+        let (choice, runtime) = (self.settings().index, &self.model.runtime);
         let mut retrievers = choice.load(model, runtime, CachedEmbedder::LARGE)?;
         let retriever = retrievers.pop();
         ensure!(retrievers.is_empty(), "eval scores one --index at a time");
@@ -153,7 +156,7 @@ impl Args {
                     embedder: name.into(),
                     method: Default::default(),
                     history_turns: model.history_turns(),
-                    kind: Kind::Private,
+                    kind: Kind::of_chat(dialogues),
                 };
                 (
                     settings,

@@ -2,13 +2,13 @@
 
 use crate::{
     bot::{self, IndexChoice},
-    corpus::{self, ReadOptions, Summary},
+    corpus::{self, Extras, ReadOptions, SentenceRow, Summary},
     dialogue::Dialogue,
-    model::{Runtime, STARTER},
+    model::{Runtime, STARTER, load_embedder},
     train::fraction,
 };
-use anyhow::Result;
-use std::path::PathBuf;
+use anyhow::{Result, anyhow};
+use std::{cell::LazyCell, path::PathBuf};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Corpus")]
@@ -22,15 +22,41 @@ pub struct Corpus {
 
 impl Corpus {
     /// Streams the dialogues, then says what was kept and skipped.
-    pub fn stream(&self, sink: &mut dyn FnMut(Dialogue) -> Result<()>) -> Result<Summary> {
-        let summary = corpus::read(&self.paths, &self.options, sink)?;
+    pub fn stream(
+        &self,
+        runtime: &Runtime,
+        sentences: Option<&mut Vec<Vec<SentenceRow>>>,
+        sink: &mut dyn FnMut(Dialogue) -> Result<()>,
+    ) -> Result<Summary> {
+        // Always the built-in embedder, so that every command keeps the same replies.
+        let embedder = LazyCell::new(|| {
+            load_embedder(
+                crate::retrieval::starter::EMBEDDER,
+                &runtime.with_auto_precision(),
+            )
+        });
+        let embed = |texts: &[&str]| {
+            embedder
+                .as_ref()
+                .map_err(|error| anyhow!("{error:#}"))?
+                .embed(texts)
+        };
+        let extras = Extras {
+            embed: Some(&embed),
+            sentences,
+        };
+        let summary = corpus::read_with(&self.paths, &self.options, extras, sink)?;
         eprintln!("{}", summary.to_string().trim_end());
         Ok(summary)
     }
 
-    pub fn read(&self) -> Result<(Vec<Dialogue>, Summary)> {
+    pub fn read(
+        &self,
+        runtime: &Runtime,
+        sentences: Option<&mut Vec<Vec<SentenceRow>>>,
+    ) -> Result<(Vec<Dialogue>, Summary)> {
         let mut dialogues = Vec::new();
-        let summary = self.stream(&mut |dialogue| {
+        let summary = self.stream(runtime, sentences, &mut |dialogue| {
             dialogues.push(dialogue);
             Ok(())
         })?;
@@ -73,11 +99,23 @@ pub struct Model {
     /// What the bot says when it has nothing to say
     #[arg(long, env = "MALBEOT_FALLBACK", value_name = "TEXT", default_value = bot::FALLBACK)]
     pub fallback: String,
+    /// What the bot says when a person should take over
+    #[arg(long, env = "MALBEOT_HANDOFF", value_name = "TEXT", default_value = bot::HANDOFF)]
+    pub handoff: String,
     /// Do not guess tokens ahead from the reference; the replies are the same
     #[arg(long, env = "MALBEOT_NO_DRAFT", value_parser = switch())]
     pub no_draft: bool,
     #[command(flatten)]
     pub runtime: Runtime,
+}
+
+/// `--public` for the commands that read no corpus.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Model")]
+pub struct Public {
+    /// Anyone may hear any reply of a model or chat index that malbeot 0.1 made
+    #[arg(long, env = "MALBEOT_PUBLIC", value_parser = switch())]
+    pub public: bool,
 }
 
 /// Lets a flag's variable be `1`, `true`, `yes` or `on`, and their opposites.
@@ -86,7 +124,7 @@ pub fn switch() -> clap::builder::BoolishValueParser {
 }
 
 impl Model {
-    pub fn settings(&self) -> bot::Settings {
+    pub fn settings(&self, public: bool) -> bot::Settings {
         let index = match self.index[..] {
             [] if self.no_index => IndexChoice::None,
             [] => IndexChoice::OfModel,
@@ -95,6 +133,8 @@ impl Model {
         bot::Settings {
             min_score: self.min_score,
             fallback: self.fallback.clone(),
+            handoff: self.handoff.clone(),
+            public,
             drafting: !self.no_draft,
             ..bot::Settings::new(&self.model, index, self.runtime)
         }

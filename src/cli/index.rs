@@ -13,7 +13,7 @@ use std::io::{self, Write};
 #[derive(clap::Args)]
 pub struct Args {
     /// The corpus is published wording: it is not masked, and its answers are given word for word
-    #[arg(long, conflicts_with_all = ["retrieval", "history_turns"])]
+    #[arg(long, conflicts_with_all = ["retrieval", "history_turns", "private"])]
     faq: bool,
     /// A sentence-transformers model of the BERT or RoBERTa type
     #[arg(long, value_name = "ID|DIR", default_value = starter::EMBEDDER)]
@@ -35,8 +35,9 @@ pub struct Args {
 impl Args {
     pub fn run(mut self) -> Result<()> {
         let destination = Destination::new(&self.output.out, Index::FILES, self.output.force)?;
+        ctrlc::set_handler(crate::train::on_interrupt)?;
         self.corpus.options.published = self.faq;
-        let (dialogues, _) = self.corpus.read()?;
+        let (dialogues, _) = self.corpus.read(&self.runtime, None)?;
         let embedder = Ledger::open(
             &self.output.out,
             load_embedder(&self.embedder, &self.runtime)?,
@@ -45,7 +46,11 @@ impl Args {
             embedder: Files::lasting_name(&self.embedder),
             method: self.retrieval,
             history_turns: self.history_turns.into(),
-            kind: if self.faq { Kind::Faq } else { Kind::Private },
+            kind: if self.faq {
+                Kind::Faq
+            } else {
+                Kind::of_chat(&dialogues)
+            },
         };
         let index = Index::build(&dialogues, settings, &embedder, false)?;
         destination.write(|folder| index.save(folder).and_then(|()| embedder.save(folder)))?;

@@ -28,7 +28,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let destination = Destination::new(&self.output.out, prepare::FILES, self.output.force)?;
-        let (dialogues, _) = self.corpus.read()?;
+        let (dialogues, _) = self.corpus.read(&self.runtime, None)?;
         let embedder = CachedEmbedder::load(&self.embedder, &self.runtime, CachedEmbedder::LARGE)?;
         let statistics = destination
             .write(|folder| prepare::prepare(&dialogues, &self.examples, &embedder, folder))?;

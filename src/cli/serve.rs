@@ -1,6 +1,6 @@
 //! `malbeot serve`
 
-use super::flags::{Model, switch};
+use super::flags::{Model, Public, switch};
 use crate::server;
 use anyhow::Result;
 
@@ -13,10 +13,12 @@ pub struct Args {
     pub log_json: bool,
     #[command(flatten)]
     model: Model,
+    #[command(flatten)]
+    audience: Public,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        server::serve(self.server, self.model.settings())
+        server::serve(self.server, self.model.settings(self.audience.public))
     }
 }

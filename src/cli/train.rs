@@ -2,7 +2,6 @@
 
 use super::flags::{Corpus, Output};
 use crate::{
-    corpus,
     model::Runtime,
     train::{self, Arch, Run, RunOptions, TrainSettings, embedder, generator},
 };
@@ -54,16 +53,8 @@ impl Args {
     }
 
     fn train_embedder(&self, run: Run) -> Result<()> {
-        let mut dialogues = Vec::new();
-        let (summary, sentences) = corpus::read_with_sentences(
-            &self.corpus.paths,
-            &self.corpus.options,
-            &mut |dialogue| {
-                dialogues.push(dialogue);
-                Ok(())
-            },
-        )?;
-        eprintln!("{summary}");
+        let mut sentences = Vec::new();
+        let (dialogues, _) = self.corpus.read(&self.runtime, Some(&mut sentences))?;
         let outcome = run.train_embedder(&sentences, &dialogues)?;
         let loss = outcome
             .held_out_loss
@@ -79,14 +70,14 @@ impl Args {
 
     fn train_generator(&self, run: Run) -> Result<()> {
         let out = &self.output.out;
-        let (dialogues, summary) = self.corpus.read()?;
-        let samples = run.train_generator(&dialogues, &summary)?;
+        let (dialogues, summary) = self.corpus.read(&self.runtime, None)?;
+        let samples = run.train_generator(&dialogues, &summary, self.corpus.options.public)?;
         let mut stdout = io::stdout().lock();
         for sample in samples.iter().take(5) {
             writeln!(
                 stdout,
                 "user> {}\n bot> {}\n",
-                sample.history.last().map_or("", String::as_str),
+                sample.history.last().map_or("(not shown)", String::as_str),
                 sample.reply
             )?;
         }

@@ -28,6 +28,10 @@ pub struct Conversation {
     pub id: Option<String>,
     pub style: Option<String>,
     pub labels: Labels,
+    /// From a column or field of its own.
+    pub customer: Option<String>,
+    /// The minute of its first message, in a log with times.
+    pub began: Option<i64>,
     pub messages: Vec<Message>,
     /// People whom the log's notices name.
     pub bystanders: Vec<String>,
@@ -63,6 +67,7 @@ impl Conversation {
         self.bytes += rest.bytes;
         self.messages.extend(rest.messages);
         self.style = self.style.take().or(rest.style);
+        self.customer = self.customer.take().or(rest.customer);
     }
 
     pub fn is_full(&self) -> bool {

@@ -1,12 +1,13 @@
 //! Reads chat logs and question sheets into cleaned, masked dialogues. No tensors.
 //!
 //! `sources` finds the files, `formats` reads each into conversations, `speakers` gives those their
-//! roles and `privacy` masks them. `pipeline` runs these steps in order.
+//! roles, `privacy` masks them and `screening` keeps what may be repeated. `pipeline` runs these steps in order.
 
 mod conversation;
 mod formats;
 mod pipeline;
 mod privacy;
+pub mod screening;
 mod sentences;
 mod sources;
 mod speakers;
@@ -18,14 +19,14 @@ mod text;
 
 pub use formats::Format;
 pub use sentences::{Relation, SentenceRow};
-pub use summary::{Detail, Skip, Summary};
+pub use summary::{Detail, Skip, Summary, Withheld};
 
-use crate::dialogue::Dialogue;
+use crate::dialogue::{Dialogue, listed, pattern};
 use anyhow::Result;
 use sources::Input;
 use std::path::PathBuf;
 
-/// How to read a corpus. By default it is private chat, and is masked.
+/// How to read a corpus. By default it is private chat, and is masked and screened.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct ReadOptions {
     /// The layout of the files [default: recognised from their content]
@@ -37,6 +38,12 @@ pub struct ReadOptions {
     /// In logs without roles, learn from every speaker
     #[arg(long, conflicts_with = "agent")]
     pub all_speakers: bool,
+    /// Anyone who talks to the bot may hear any reply: published data, scripts, or your own chats for your own bot
+    #[arg(long)]
+    pub public: bool,
+    /// Customers' chat, whatever its format: keep only what was told to three or more of them
+    #[arg(long, conflicts_with = "public")]
+    pub private: bool,
     /// The text is published wording: it is not masked, and the agent's is kept word for word.
     #[arg(skip)]
     pub published: bool,
@@ -53,23 +60,25 @@ pub fn read(
     options: &ReadOptions,
     sink: &mut dyn FnMut(Dialogue) -> Result<()>,
 ) -> Result<Summary> {
-    pipeline::run(&open(paths)?, options, sink, None)
+    read_with(paths, options, Extras::default(), sink)
 }
 
-/// Like [`read`], and also gives the rows for an embedder, in a list for each file that has any.
-pub fn read_with_sentences(
+#[derive(Default)]
+pub struct Extras<'a> {
+    /// Lets screening see that questions in different words are alike.
+    pub embed: Option<screening::Embed<'a>>,
+    /// Gets the rows for an embedder, in a list for each file. Without it such rows are an error.
+    pub sentences: Option<&'a mut Vec<Vec<SentenceRow>>>,
+}
+
+pub fn read_with(
     paths: &[PathBuf],
     options: &ReadOptions,
+    extras: Extras,
     sink: &mut dyn FnMut(Dialogue) -> Result<()>,
-) -> Result<(Summary, Vec<Vec<SentenceRow>>)> {
-    let mut files = Vec::new();
-    let summary = pipeline::run(&open(paths)?, options, sink, Some(&mut files))?;
-    files.retain(|rows| !rows.is_empty());
-    Ok((summary, files))
-}
-
-fn open(paths: &[PathBuf]) -> Result<Vec<Input<'_>>> {
-    paths.iter().map(|path| Input::open(path)).collect()
+) -> Result<Summary> {
+    let inputs = paths.iter().map(|path| Input::open(path));
+    pipeline::run(&inputs.collect::<Result<Vec<_>>>()?, options, extras, sink)
 }
 
 /// Like [`read`], for a file in memory.
@@ -79,21 +88,10 @@ pub fn read_bytes(
     options: &ReadOptions,
     sink: &mut dyn FnMut(Dialogue) -> Result<()>,
 ) -> Result<Summary> {
-    pipeline::run(&[Input::Bytes(name, bytes)], options, sink, None)
-}
-
-/// A regular expression that is compiled once. Its arguments are those of `format!`.
-macro_rules! pattern {
-    ($($source:tt)+) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-            regex::Regex::new(&format!($($source)+)).expect("a constant pattern is valid")
-        });
-        &*PATTERN
-    }};
-}
-use pattern;
-
-/// Whether `word` is in `list`, whose words are set apart by white space.
-fn listed(list: &str, word: &str) -> bool {
-    list.split_ascii_whitespace().any(|entry| entry == word)
+    pipeline::run(
+        &[Input::Bytes(name, bytes)],
+        options,
+        Extras::default(),
+        sink,
+    )
 }

@@ -4,23 +4,24 @@
 //! before the first dialogue goes out. JSON layouts have no names, and are read only once.
 
 use super::{
-    ReadOptions, Skip, Summary,
+    Extras, ReadOptions, Skip, Summary,
     conversation::{Collector, Conversation, Labels},
     formats,
     privacy::Masker,
+    screening::{self, Outcome, PrivateChat},
     sentences::SentenceRow,
     sources::{Content, Input, Visit},
-    speakers::{Casting, Speakers},
+    speakers::{self, Casting, Speakers},
 };
-use crate::dialogue::{self, Dialogue, Role};
-use anyhow::{Context, Result, ensure};
+use crate::dialogue::{self, Dialogue, HANDED_OFF, Role};
+use anyhow::{Context, Result, bail, ensure};
 use std::collections::{BTreeSet, HashMap};
 
 pub fn run(
     inputs: &[Input],
     options: &ReadOptions,
+    extras: Extras,
     sink: &mut dyn FnMut(Dialogue) -> Result<()>,
-    sentences: Option<&mut Vec<Vec<SentenceRow>>>,
 ) -> Result<Summary> {
     let mut survey = Survey {
         speakers: Speakers::new(options),
@@ -49,8 +50,11 @@ pub fn run(
             published: options.published,
             ..Summary::default()
         },
+        options,
+        files: Vec::new(),
+        private: Vec::new(),
         sink,
-        sentences,
+        sentences: extras.sentences,
     };
     files = 0;
     walk(inputs, &mut |name, content| {
@@ -59,6 +63,10 @@ pub fn run(
             .sentences
             .iter_mut()
             .for_each(|files| files.push(Vec::new()));
+        reading.files.push(FileChats {
+            name: name.into(),
+            first: reading.private.len(),
+        });
         reading.summary.files += u64::from(!matches!(content, Content::Other));
         formats::read(files, name, content, options.format, &mut reading)
     })?;
@@ -67,7 +75,7 @@ pub fn run(
         "a table changed while it was being read"
     );
     reading.speakers.check_agents()?;
-    let summary = reading.summary;
+    let summary = reading.finish(extras.embed)?;
     ensure!(
         summary.dialogues + summary.sentence_rows > 0,
         "the corpus has no dialogue with a reply to learn.\n{summary}"
@@ -118,7 +126,17 @@ impl Collector for Survey<'_> {
     fn skip(&mut self, _: Skip) {}
 }
 
+/// A file, and where its chats start among the private ones.
+struct FileChats {
+    name: String,
+    first: usize,
+}
+
 struct Reading<'a> {
+    options: &'a ReadOptions,
+    files: Vec<FileChats>,
+    /// Held until the whole corpus is read, as screening compares them all.
+    private: Vec<PrivateChat>,
     speakers: Speakers<'a>,
     masker: Masker,
     /// How many parts of each thread are still to come, and those that have come.
@@ -162,10 +180,34 @@ impl Collector for Reading<'_> {
             .map(|message| &*message.speaker)
             .collect();
         let roles = self.speakers.roles(casting, &speakers);
+        let customer_on = |side: Role| {
+            let on_side = speakers
+                .iter()
+                .zip(&roles)
+                .filter(|(_, role)| **role == side);
+            let named = on_side.map(|(speaker, _)| *speaker).find(|speaker| {
+                conversation.labels == Labels::Names && speakers::role(speaker).is_none()
+            });
+            let given = conversation
+                .customer
+                .as_deref()
+                .filter(|customer| !customer.is_empty());
+            given
+                .or(named)
+                .filter(|_| !self.options.published)
+                .map(speakers::pseudonym)
+        };
+        let [customer, other_side] = [Role::User, Role::Agent].map(customer_on);
+        let is_public = self.options.published
+            || self.options.public
+            || conversation.labels == Labels::Codes && !self.options.private;
+        let began = conversation.began;
         let texts = conversation.messages.iter().map(|message| &message.text);
         let mut dialogue = Dialogue {
             id: conversation.id,
             style: conversation.style,
+            customer,
+            screened_from: None,
             turns: match self.summary.published {
                 true => dialogue::turns_word_for_word(roles.into_iter().zip(texts)),
                 false => dialogue::turns(roles.into_iter().zip(texts)),
@@ -173,18 +215,24 @@ impl Collector for Reading<'_> {
         };
         self.masker.mask_details(&mut dialogue, &mut self.summary);
 
+        let swapped = (casting == Casting::Everyone).then(|| Dialogue {
+            customer: other_side,
+            ..with_roles_swapped(&dialogue)
+        });
         let mut kept = false;
-        if casting == Casting::Everyone {
-            kept = self.emit(dialogue.clone())?;
-            for turn in &mut dialogue.turns {
-                turn.role = if turn.role == Role::User {
-                    Role::Agent
-                } else {
-                    Role::User
-                };
+        for dialogue in [dialogue].into_iter().chain(swapped) {
+            if is_public {
+                kept |= self.emit(dialogue)?;
+            } else if dialogue
+                .turns
+                .iter()
+                .skip(1)
+                .any(|turn| turn.role == Role::Agent)
+            {
+                self.private.push(PrivateChat { dialogue, began });
+                kept = true;
             }
         }
-        kept |= self.emit(dialogue)?;
         self.summary.skip(Skip::NoReply, usize::from(!kept));
         Ok(())
     }
@@ -202,7 +250,84 @@ impl Collector for Reading<'_> {
     }
 }
 
+fn with_roles_swapped(dialogue: &Dialogue) -> Dialogue {
+    let mut swapped = dialogue.clone();
+    for turn in &mut swapped.turns {
+        turn.role = if turn.role == Role::User {
+            Role::Agent
+        } else {
+            Role::User
+        };
+    }
+    swapped
+}
+
 impl Reading<'_> {
+    /// Screens the private chats, and sends on those of which anything is left.
+    fn finish(mut self, embed: Option<screening::Embed>) -> Result<Summary> {
+        if self.private.is_empty() {
+            return Ok(self.summary);
+        }
+        let outcomes = screening::screen(&mut self.private, embed, &mut self.summary)?;
+        if !self.options.private {
+            self.check_files_are_chat(&outcomes)?;
+        }
+        let has_public = self.summary.replies + self.summary.sentence_rows > 0;
+        self.summary.screened = true;
+        for outcome in outcomes.iter().flatten() {
+            match *outcome {
+                Outcome::Withheld(reason) => *self.summary.withheld.entry(reason).or_default() += 1,
+                Outcome::Answer | Outcome::Courtesy => self.summary.replies += 1,
+            }
+        }
+        self.private
+            .retain(|chat| chat.dialogue.pairs_and_handoffs(1).next().is_some());
+        self.summary.dialogues += self.private.len() as u64;
+        ensure!(
+            has_public
+                || outcomes
+                    .iter()
+                    .flatten()
+                    .any(|outcome| *outcome == Outcome::Answer),
+            "{} Nothing but courtesies was told to three customers who asked alike, so a bot would have nothing to answer with. \
+             Add more logs; or write the answers in a sheet, for `malbeot index --faq`; or, if anyone who talks to the bot may hear any of these replies, pass --public",
+            self.summary
+        );
+        self.private
+            .into_iter()
+            .try_for_each(|chat| (self.sink)(chat.dialogue))?;
+        Ok(self.summary)
+    }
+
+    /// A file that names nobody may be a script or a published data set, most of which screening would drop.
+    fn check_files_are_chat(&self, outcomes: &[Vec<Outcome>]) -> Result<()> {
+        let ends = self
+            .files
+            .iter()
+            .skip(1)
+            .map(|file| file.first)
+            .chain([outcomes.len()]);
+        for (file, end) in self.files.iter().zip(ends) {
+            let replies = outcomes[file.first..end].iter().flatten();
+            let total = replies.clone().count();
+            let kept = replies
+                .filter(|outcome| !matches!(outcome, Outcome::Withheld(_)))
+                .count();
+            if 2 * kept < total
+                && self.private[file.first..end]
+                    .iter()
+                    .all(|chat| chat.dialogue.customer.is_none())
+            {
+                bail!(
+                    "{}: it names no speakers, and only {kept} of its {total} replies were told to three people who asked alike. \
+                     Pass --public if anyone who talks to the bot may hear any of them, or --private if they are customers' chat",
+                    file.name
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// The whole conversation, once its last part has come.
     fn assemble(&mut self, mut part: Conversation) -> Option<Conversation> {
         let Some(thread) = part.thread else {
@@ -228,14 +353,15 @@ impl Reading<'_> {
             .turns
             .iter()
             .skip(1)
-            .filter(|turn| turn.role == Role::Agent);
+            .filter(|turn| turn.role == Role::Agent && turn.text != HANDED_OFF);
         self.summary
             .skip(Skip::MaskedReply, answers.count() - replies);
-        if replies > 0 {
+        let is_kept = dialogue.pairs_and_handoffs(1).next().is_some();
+        if is_kept {
             self.summary.dialogues += 1;
             self.summary.replies += replies as u64;
             (self.sink)(dialogue)?;
         }
-        Ok(replies > 0)
+        Ok(is_kept)
     }
 }

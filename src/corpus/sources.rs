@@ -7,7 +7,6 @@ use std::{
     io::{self, BufReader, Cursor, Read, Seek},
     path::Path,
 };
-use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 use zip::{ZipArchive, read::ZipFile};
 
@@ -23,8 +22,8 @@ const EXTENSIONS: &str = "json jsonl ndjson csv tsv txt xlsx xlsm xls zip";
 /// One argument of the command line. It can be read more than once.
 pub enum Input<'a> {
     Path(&'a Path),
-    /// What came through a pipe.
-    Copy(&'a Path, NamedTempFile),
+    /// What came through a pipe, in a file with no name, which outlives no kill.
+    Copy(&'a Path, File),
     Bytes(&'a str, &'a [u8]),
 }
 
@@ -49,7 +48,7 @@ impl<'a> Input<'a> {
                 return Ok(Self::Path(path));
             }
             let mut source = File::open(path)?;
-            let mut copy = NamedTempFile::new()?;
+            let mut copy = tempfile::tempfile()?;
             io::copy(&mut source, &mut copy)?;
             Ok(Self::Copy(path, copy))
         };
@@ -60,7 +59,7 @@ impl<'a> Input<'a> {
     pub fn walk(&self, visit: &mut Visit) -> Result<()> {
         let root = match self {
             Self::Path(root) => root,
-            Self::Copy(path, copy) => return from_disk(path, copy.path(), visit),
+            Self::Copy(path, copy) => return from_disk(path, copy.try_clone(), visit),
             Self::Bytes(name, bytes) => {
                 let size = bytes.len() as u64;
                 return Unpacker::new(size, visit)
@@ -76,7 +75,7 @@ impl<'a> Input<'a> {
             let entry = entry?;
             let (kind, name) = (entry.file_type(), entry.file_name().to_string_lossy());
             if kind.is_file() && (entry.depth() == 0 || is_corpus(&name)) {
-                from_disk(entry.path(), entry.path(), visit)?;
+                from_disk(entry.path(), File::open(entry.path()), visit)?;
             } else if !kind.is_dir() {
                 visit(&name, Content::Other)?;
             }
@@ -85,10 +84,11 @@ impl<'a> Input<'a> {
     }
 }
 
-fn from_disk(shown: &Path, path: &Path, visit: &mut Visit) -> Result<()> {
+fn from_disk(shown: &Path, file: io::Result<File>, visit: &mut Visit) -> Result<()> {
     let name = shown.display().to_string();
-    let mut read = || {
-        let file = File::open(path)?;
+    let read = || {
+        let mut file = file?;
+        file.rewind()?;
         Unpacker::new(file.metadata()?.len(), visit).file(&name, &mut BufReader::new(file), 0)
     };
     read().with_context(|| name.clone())

@@ -1,6 +1,6 @@
 //! Decides who the agent is, and says who spoke when that cannot be decided.
 
-use super::{ReadOptions, conversation::Conversation, listed};
+use super::{ReadOptions, conversation::Conversation, listed, pattern};
 use crate::dialogue::{Role, normalise};
 use anyhow::{Result, bail};
 use std::collections::HashMap;
@@ -22,6 +22,18 @@ pub fn role(label: &str) -> Option<Role> {
 
 pub fn is_system(label: &str) -> bool {
     listed(SYSTEM, &label.to_lowercase())
+}
+
+/// Stands for a customer's name or id. It is the same in every file, and too short to be traced back
+/// to one name. Two people who share one only count as fewer.
+pub fn pseudonym(customer: &str) -> String {
+    match pattern!("^c-[0-9a-f]{{5}}$").is_match(customer) {
+        true => customer.into(),
+        false => format!(
+            "c-{:05x}",
+            xxhash_rust::xxh3::xxh3_64(normalise(customer).as_bytes()) >> 44
+        ),
+    }
 }
 
 /// How the speakers of one conversation get their roles.

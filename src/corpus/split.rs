@@ -83,9 +83,8 @@ mod tests {
     #[test]
     fn a_tenth_is_held_out_with_all_its_copies_and_the_seed_picks_it() {
         let dialogue = |n: usize| Dialogue {
-            id: None,
-            style: None,
             turns: turns([(Role::User, (n % 100).to_string())]),
+            ..Dialogue::default()
         };
         let corpus: Vec<_> = (0..200).map(dialogue).collect();
         let split = |seed| {
@@ -109,12 +108,11 @@ mod tests {
     #[test]
     fn an_input_stays_on_one_side_unless_the_split_is_by_pair() {
         let pair = |n: usize| Dialogue {
-            id: None,
-            style: None,
             turns: turns([
                 (Role::User, (n % 60).to_string()),
                 (Role::Agent, n.to_string()),
             ]),
+            ..Dialogue::default()
         };
         let corpus: Vec<_> = (0..300).map(pair).collect();
         for (split, held_out, shared) in [(Unit::Input, 30, false), (Unit::Pair, 60, true)] {

@@ -38,6 +38,25 @@ impl Skip {
     }
 }
 
+/// Why a reply of private chat may not be repeated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Withheld {
+    Uncommon,
+    Deed,
+    LostCondition,
+}
+
+impl Withheld {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Uncommon => "not told to three customers who asked alike",
+            Self::Deed => "with a deed or promise of staff, which the bot will hand off",
+            Self::LostCondition => "with a condition that was not told to three customers",
+        }
+    }
+}
+
 /// A kind of private detail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +66,8 @@ pub enum Detail {
     Phone,
     ResidentNumber,
     OtherNumber,
+    Secret,
+    Birthday,
     Email,
     Address,
     CorpusMask,
@@ -60,7 +81,9 @@ impl Detail {
             Self::FormOfAddress => ("name", " used to address someone (removed)"),
             Self::Phone => ("phone number", ""),
             Self::ResidentNumber => ("resident registration number", ""),
-            Self::OtherNumber => ("card, account, order or tracking number", ""),
+            Self::OtherNumber => ("card, account, order, passport or plate number", ""),
+            Self::Secret => ("password", " or the like"),
+            Self::Birthday => ("birthday", ""),
             Self::Email => ("e-mail", ""),
             Self::Address => ("street location", ""),
             Self::CorpusMask => ("mask", " of the corpus's own"),
@@ -79,6 +102,11 @@ pub struct Summary {
     /// Sentence pairs and members of groups, for an embedder.
     pub sentence_rows: u64,
     pub skipped: BTreeMap<Skip, u64>,
+    pub withheld: BTreeMap<Withheld, u64>,
+    /// Replies that were kept without a sentence that may not be repeated.
+    pub shortened: u64,
+    /// Some of the corpus is private chat, and was screened.
+    pub screened: bool,
     pub masked: BTreeMap<Detail, u64>,
     /// Nothing was masked, as the text is published wording.
     pub published: bool,
@@ -132,6 +160,28 @@ impl fmt::Display for Summary {
             [("Skipped", skipped.collect()), ("Masked", masked.collect())];
         for (verb, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
             write!(f, "\n{verb} {}.", items.join("; "))?;
+        }
+        if self.screened {
+            let withheld: u64 = self.withheld.values().sum();
+            write!(
+                f,
+                "\nRead as private chat: withheld {withheld} of {} replies",
+                withheld + self.replies
+            )?;
+            let reasons: Vec<_> = self
+                .withheld
+                .iter()
+                .map(|(why, count)| format!("{count} {}", why.words()))
+                .collect();
+            if withheld > 0 {
+                write!(f, " ({})", reasons.join("; "))?;
+            }
+            write!(f, ", and cut a remark from {}.", self.shortened)?;
+        } else if !self.published && self.dialogues > 0 {
+            write!(
+                f,
+                "\nRead as public: the bot may say any of these replies to anyone."
+            )?;
         }
         if self.published {
             write!(

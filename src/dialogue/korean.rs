@@ -28,6 +28,44 @@ pub fn tidy(text: &str) -> String {
     tidy.trim().into()
 }
 
+const ONSETS: &str = "ㄱㄲㄴㄷㄸㄹㅁㅂㅃㅅㅆㅇㅈㅉㅊㅋㅌㅍㅎ";
+const CODAS: &str = "ㄱㄲㄳㄴㄵㄶㄷㄹㄺㄻㄼㄽㄾㄿㅀㅁㅂㅄㅅㅆㅇㅈㅊㅋㅌㅍㅎ";
+
+/// A Hangul syllable as the jamo on a keyboard.
+#[derive(Clone, Copy)]
+pub struct Syllable {
+    pub onset: char,
+    pub vowel: char,
+    pub coda: Option<char>,
+}
+
+impl Syllable {
+    pub fn of(c: char) -> Option<Self> {
+        let code = ('가'..='힣')
+            .contains(&c)
+            .then(|| c as usize - '가' as usize)?;
+        // Every jamo takes three bytes.
+        let nth = |list: &str, n: usize| list[3 * n..].chars().next();
+        Some(Self {
+            onset: nth(ONSETS, code / 588)?,
+            vowel: char::from_u32('ㅏ' as u32 + (code / 28 % 21) as u32)?,
+            coda: (code % 28).checked_sub(1).and_then(|n| nth(CODAS, n)),
+        })
+    }
+
+    /// `None` if a jamo cannot stand in its place.
+    pub fn compose(self) -> Option<char> {
+        let onset = ONSETS.find(self.onset)? / 3;
+        let vowel = ('ㅏ'..='ㅣ')
+            .contains(&self.vowel)
+            .then(|| self.vowel as usize - 'ㅏ' as usize)?;
+        let coda = self
+            .coda
+            .map_or(Some(0), |coda| Some(CODAS.find(coda)? / 3 + 1))?;
+        char::from_u32('가' as u32 + (onset * 588 + vowel * 28 + coda) as u32)
+    }
+}
+
 /// Spells alike the syllables that sound alike, as typing errors mix them up: `결재` and `결제`,
 /// `왓어` and `왔어`.
 pub fn by_sound(c: char) -> char {
@@ -61,9 +99,8 @@ fn is_noise(c: char) -> bool {
 
 /// `None` for an archaic conjoining jamo, which has no form that stands alone.
 fn keyboard_form(c: char) -> Option<char> {
-    const FINALS: &str = "ㄱㄲㄳㄴㄵㄶㄷㄹㄺㄻㄼㄽㄾㄿㅀㅁㅂㅄㅅㅆㅇㅈㅊㅋㅌㅍㅎ";
     match c {
-        '\u{11a8}'..='\u{11c2}' => FINALS.chars().nth(c as usize - 0x11a8),
+        '\u{11a8}'..='\u{11c2}' => CODAS.chars().nth(c as usize - 0x11a8),
         '\u{1100}'..='\u{11ff}' | '\u{a960}'..='\u{a97f}' | '\u{d7b0}'..='\u{d7ff}' => {
             compatibility_jamo(c)
         }

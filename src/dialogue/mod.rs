@@ -1,9 +1,18 @@
 //! Turns, histories and dialogues, and the prompt that the generator reads. No tensors.
 
+pub mod classifier;
+mod courtesy;
 mod korean;
+pub mod numbers;
+mod patterns;
 pub mod prompt;
+mod sentences;
+pub mod words;
 
-pub use korean::{by_sound, compatibility_jamo, normalise};
+pub use courtesy::Courtesy;
+pub use korean::{Syllable, by_sound, compatibility_jamo, normalise};
+pub(crate) use patterns::{listed, pattern};
+pub use sentences::sentences;
 use serde::{Deserialize, Serialize};
 
 /// What stands in a corpus's text where a private detail was. A turn that holds it is context
@@ -11,6 +20,10 @@ use serde::{Deserialize, Serialize};
 pub const MASKED: &str = "[●]";
 /// The brackets around it tell it from a bullet.
 pub const MASK: char = '●';
+
+/// What stands in private chat where staff did something for a customer. A message that matches the
+/// turns before it is handed to a person.
+pub const HANDED_OFF: &str = "[●] (staff)";
 
 /// The turns of history that the paper's examples have.
 pub const HISTORY_TURNS: usize = 3;
@@ -108,18 +121,29 @@ impl History {
         );
     }
 
+    /// The user's last turn.
+    pub fn message(&self) -> &str {
+        &self.0[self.0.len() - 1].text
+    }
+
     pub fn turns(&self) -> &[Turn] {
         &self.0
     }
 }
 
 /// One conversation of a corpus. It serialises as a line of the native JSON Lines form.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Dialogue {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub style: Option<String>,
+    /// A pseudonym, if the corpus says who the customer is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub customer: Option<String>,
+    /// Set for private chat, whose replies have been screened, to the fingerprint from before that.
+    #[serde(skip)]
+    pub screened_from: Option<u64>,
     /// Normalised and alternating, as [`turns`] makes them. Either side may open or close.
     #[serde(rename = "messages")]
     pub turns: Vec<Turn>,
@@ -131,24 +155,53 @@ pub struct Pair<'a> {
     pub history: &'a [Turn],
     pub reply: &'a str,
     pub style: Option<&'a str>,
+    /// The history is a customer's own words, and must not be shown.
+    pub is_private: bool,
+}
+
+impl Pair<'_> {
+    /// The history, for a report or a terminal; nothing of private chat.
+    pub fn shown_history(&self) -> Vec<String> {
+        let shown = self.history.iter().filter(|_| !self.is_private);
+        shown.map(|turn| turn.text.clone()).collect()
+    }
 }
 
 impl Dialogue {
     /// Every reply that a bot may learn, each with up to `history_turns` turns before it.
     pub fn pairs(&self, history_turns: usize) -> impl Iterator<Item = Pair<'_>> {
+        self.exchanges(history_turns)
+            .filter(|pair| !pair.reply.contains(MASKED))
+    }
+
+    /// The [`pairs`](Self::pairs), and those whose reply is [`HANDED_OFF`].
+    pub fn pairs_and_handoffs(&self, history_turns: usize) -> impl Iterator<Item = Pair<'_>> {
+        self.exchanges(history_turns)
+            .filter(|pair| pair.reply == HANDED_OFF || !pair.reply.contains(MASKED))
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.screened_from.is_some()
+    }
+
+    fn exchanges(&self, history_turns: usize) -> impl Iterator<Item = Pair<'_>> {
         let replies = self.turns.iter().enumerate().skip(1);
         replies
-            .filter(|(_, turn)| turn.role == Role::Agent && !turn.text.contains(MASKED))
+            .filter(|(_, turn)| turn.role == Role::Agent)
             .map(move |(at, turn)| Pair {
                 history: window(&self.turns[..at], history_turns),
                 reply: &turn.text,
                 style: self.style.as_deref(),
+                is_private: self.is_private(),
             })
     }
 
     /// Tells dialogues apart by their words alone, so that copies of one, with either side as the
     /// agent, fall on the same side of a split. Model and index folders store it.
     pub fn fingerprint(&self) -> u64 {
+        if let Some(fingerprint) = self.screened_from {
+            return fingerprint;
+        }
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         for turn in &self.turns {
             hasher.update(turn.text.as_bytes());
@@ -188,9 +241,8 @@ mod tests {
     fn pairs_are_the_agents_unmasked_replies_with_their_windows() {
         let texts = ["a0", "u1", "a2", "u3", "a4 [●]", "u5", "a6", "u7"];
         let dialogue = Dialogue {
-            id: None,
-            style: None,
             turns: turns([Agent, User].into_iter().cycle().zip(texts)),
+            ..Dialogue::default()
         };
         let pairs: Vec<_> = dialogue
             .pairs(3)

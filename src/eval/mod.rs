@@ -99,13 +99,18 @@ fn ask<'a>(
 /// Up to `count` served replies, spread over the pairs.
 pub fn samples(bot: &Bot, pairs: &[Pair], count: usize) -> Result<Vec<Sample>> {
     let chosen = pairs.iter().step_by(pairs.len().div_ceil(count).max(1));
+    let guide = if bot.info.indexes.is_empty() {
+        Guide::NoReference
+    } else {
+        Guide::Retrieve
+    };
     let replies = ask(
         bot,
         "sampling",
-        chosen.clone().map(|&pair| (pair, Guide::Retrieve)),
+        chosen.clone().map(|&pair| (pair, guide.clone())),
     )?;
     let samples = chosen.zip(replies).map(|(pair, reply)| Sample {
-        history: pair.history.iter().map(|turn| turn.text.clone()).collect(),
+        history: pair.shown_history(),
         reference: reply.reference.map(|reference| reference.text),
         reply: reply.text,
         truth: pair.reply.into(),
@@ -149,7 +154,7 @@ impl Trial<'_> {
 
     pub fn run(&self, held_out: &[&Dialogue]) -> Result<Evaluation> {
         let (mut cases, mut dialogues) = (Vec::new(), held_out.to_vec());
-        // A fingerprint is as good as a lot, so the first ones are a fair sample.
+        // Fingerprints are hashes, so the first dialogues in their order are a random sample.
         dialogues.sort_by_cached_key(|dialogue| dialogue.fingerprint());
         let window = self.window();
         for (dialogue, turns) in dialogues.iter().enumerate() {

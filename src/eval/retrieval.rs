@@ -48,6 +48,7 @@ pub(super) fn bare(name: &'static str, found: &[Option<Match>]) -> Answers {
     let replies = found.iter().map(|found| {
         found
             .as_ref()
+            .filter(|found| !found.needs_staff())
             .map(|found| found.reply.clone())
             .unwrap_or_default()
     });
@@ -117,12 +118,7 @@ impl Trial<'_> {
                 &answers,
             )?,
             methods: methods.collect(),
-            example: cases[shown]
-                .pair
-                .history
-                .iter()
-                .map(|turn| turn.text.clone())
-                .collect(),
+            example: cases[shown].pair.shown_history(),
         })
     }
 }

@@ -29,7 +29,7 @@ pub fn export(model: &ModelFolder, out: &Path) -> Result<()> {
         let prompts = Batch::padded(&inputs[0], Some(&inputs[1]), POSITION_OFFSET);
         vec![bart.forward(&prompts, &Batch::padded(&inputs[2], None, POSITION_OFFSET))]
     })?;
-    let scratch = storage::scratch_beside(out)?;
+    let scratch = storage::Scratch::beside(out)?;
     let file = scratch.path().join("model.pt");
     module.save(&file)?;
 

@@ -30,10 +30,21 @@ pub(super) const SETTINGS_FILES: [&str; 5] = [
     Manifest::FILE,
 ];
 
+/// What a model has learnt from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CorpusKind {
+    Public,
+    /// Private chat, of which it learnt only what may be repeated.
+    Screened,
+}
+
 /// `malbeot.json`, which a model from elsewhere lacks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     pub format_version: u32,
+    /// Absent in format 1, which learnt every reply that any customer got.
+    pub corpus: Option<CorpusKind>,
     pub history_turns: usize,
     pub embedder: String,
     /// Trained without references, and so written without an index.
@@ -49,7 +60,7 @@ pub struct Manifest {
 
 impl Manifest {
     pub const FILE: &str = "malbeot.json";
-    pub const VERSION: u32 = 1;
+    pub const VERSION: u32 = 2;
 }
 
 /// `trained.json`: the fingerprints of the dialogues that a model has learnt from.
@@ -125,6 +136,19 @@ impl ModelFolder {
             Box::new(Subwords::new(json, self.config.vocabulary())?),
             false,
         )
+    }
+
+    /// Whether it may have learnt what one customer was told.
+    pub fn is_unscreened(&self) -> bool {
+        self.manifest
+            .as_ref()
+            .is_some_and(|manifest| manifest.corpus.is_none())
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.manifest
+            .as_ref()
+            .is_some_and(|manifest| manifest.corpus == Some(CorpusKind::Screened))
     }
 
     /// Whether it was trained without ever seeing a reference.

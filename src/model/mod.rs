@@ -32,7 +32,7 @@ pub use config::Config;
 pub use decoding::{Decoding, EarlyStopping, SpecialTokens};
 pub use dropout::Dropout;
 pub use files::{Files, STARTER};
-pub use folder::{Manifest, ModelFolder, Trained};
+pub use folder::{CorpusKind, Manifest, ModelFolder, Trained};
 pub use generator::{Feed, Generator, State};
 pub use morphemes::Morphemes;
 pub use runtime::{Precision, Runtime, parse_device};

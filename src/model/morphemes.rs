@@ -67,7 +67,7 @@ fn build(folder: &Path) -> Result<()> {
         kept.display()
     );
     tracing::info!("building the morpheme dictionary, which is done once");
-    let scratch = storage::scratch_beside(folder)?;
+    let scratch = storage::Scratch::beside(folder)?;
     tar::Archive::new(flate2::read::GzDecoder::new(&archive[..])).unpack(scratch.path())?;
     let built = scratch.path().join("built");
     let metadata = Metadata {

@@ -42,11 +42,11 @@ pub(super) enum Choice {
 }
 
 impl Runtime {
-    pub fn on_cpu(precision: Precision) -> Self {
+    /// For a model that only helps, and runs as a server would run it whatever `--precision` says.
+    pub fn with_auto_precision(&self) -> Self {
         Self {
-            precision,
-            device: Device::Cpu,
-            threads: None,
+            precision: Precision::Auto,
+            ..*self
         }
     }
 

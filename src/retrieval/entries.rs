@@ -42,7 +42,7 @@ pub struct Row<'a> {
 
 pub fn rows(dialogue: &Dialogue, window: usize) -> impl Iterator<Item = Row<'_>> {
     let fingerprint = dialogue.fingerprint();
-    dialogue.pairs(window).map(move |pair| Row {
+    dialogue.pairs_and_handoffs(window).map(move |pair| Row {
         context: pair.history.iter().rev().map(|turn| &*turn.text).collect(),
         reply: pair.reply,
         style: pair.style,

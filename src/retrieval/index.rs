@@ -8,7 +8,10 @@ use super::{
     records::{self, Turns},
     space::Space,
 };
-use crate::{dialogue::Dialogue, model::Embedder};
+use crate::{
+    dialogue::{Dialogue, HANDED_OFF},
+    model::Embedder,
+};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::{collections::HashMap, sync::OnceLock};
@@ -17,12 +20,27 @@ use std::{collections::HashMap, sync::OnceLock};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// Guides the generator, and is shown only with `--explain`.
-    Private,
-    /// The starter's own: it guides the generator, and may be shown.
+    /// Chat as format 1 stored it, with every reply that any customer got.
+    #[serde(rename = "private")]
+    Unscreened,
+    /// Private chat. Its replies may be said to anyone, and its contexts are never shown.
+    Screened,
+    Public,
+    /// The starter's own, which is public.
     Starter,
     /// Answers word for word.
     Faq,
+}
+
+impl Kind {
+    /// Of an index of these dialogues.
+    pub fn of_chat<'a>(dialogues: impl IntoIterator<Item = &'a Dialogue>) -> Self {
+        if dialogues.into_iter().any(Dialogue::is_private) {
+            Self::Screened
+        } else {
+            Self::Public
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,7 +58,7 @@ impl Settings {
         match self.kind {
             // The starter's generator repeats whatever it is given, so a loose match costs it more.
             Kind::Starter => 0.45,
-            Kind::Private | Kind::Faq => self.method.min_score(),
+            _ => self.method.min_score(),
         }
     }
 
@@ -147,6 +165,7 @@ impl Index {
             .contexts
             .iter()
             .flat_map(|context| &context.replies)
+            .filter(|reply| *reply.text != *HANDED_OFF)
     }
 
     pub fn replies(&self) -> impl Iterator<Item = &str> {

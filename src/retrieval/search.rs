@@ -8,7 +8,7 @@ use super::{
     ngrams::Sparse,
 };
 use crate::{
-    dialogue::Turn,
+    dialogue::{HANDED_OFF, Turn},
     kernels,
     model::{Embedder, backend::row_ranges},
 };
@@ -48,8 +48,15 @@ pub struct Match {
     pub reply: String,
     /// From 0 to 1.
     pub score: f32,
-    /// The turns that the reply followed, in order.
+    /// The turns that the reply followed, in order; none of private chat.
     pub context: Vec<String>,
+}
+
+impl Match {
+    /// Staff answered this context by doing something, which a bot cannot.
+    pub fn needs_staff(&self) -> bool {
+        self.reply == HANDED_OFF
+    }
 }
 
 impl Index {
@@ -114,6 +121,7 @@ impl Index {
             reply: self.choose(&context.replies, query)?.0.text.to_string(),
             score,
             context: turns
+                .filter(|_| self.settings.kind != Kind::Screened)
                 .map(|&turn| self.entries.turns[turn as usize].to_string())
                 .collect(),
         })

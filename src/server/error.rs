@@ -22,6 +22,10 @@ pub enum ApiError {
     NeedsExplain(&'static str),
     #[error("send the API key as `Authorization: Bearer KEY`")]
     Unauthorised,
+    #[error(
+        "the {0} header names another site, and this server has no key; start it with --allow-host for that name, or with --api-key"
+    )]
+    ForeignHost(&'static str),
     #[error("there is no such route")]
     NotFound,
     #[error("this route does not take that method")]
@@ -75,6 +79,7 @@ impl ApiError {
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Self::NeedsExplain(_) => (StatusCode::FORBIDDEN, "needs_explain"),
             Self::Unauthorised => (StatusCode::UNAUTHORIZED, "unauthorized"),
+            Self::ForeignHost(_) => (StatusCode::FORBIDDEN, "foreign_host"),
             Self::NotFound => (StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Self::Overloaded => (StatusCode::TOO_MANY_REQUESTS, "overloaded"),

@@ -5,6 +5,7 @@ mod connections;
 mod conversations;
 mod error;
 mod exchange;
+mod hosts;
 mod kakao;
 mod openai;
 mod page;
@@ -97,7 +98,7 @@ pub fn serve(settings: Settings, bot_settings: bot::Settings) -> Result<()> {
             listener.local_addr()?,
             service.bot().info.engine
         );
-        connections::serve(listener, routes::all(service), stop).await;
+        connections::serve(listener, routes::all(service, address), stop).await;
         Ok(())
     })
 }

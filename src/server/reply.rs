@@ -10,7 +10,6 @@ use crate::{
     bot::{Event, Guide, Options, Reply, Request, Source},
     dialogue::{History, Role, normalise},
     engine::Finish,
-    retrieval::Kind,
 };
 use axum::{
     Json,
@@ -138,6 +137,8 @@ impl Question {
 pub struct Answer {
     reply: String,
     source: Source,
+    /// A person should take over.
+    handoff: bool,
     reference: Option<Reference>,
     finish_reason: Finish,
     usage: Usage,
@@ -149,11 +150,9 @@ pub struct Answer {
 
 #[derive(Serialize, ToSchema)]
 struct Reference {
-    /// Of private chat, only with `--explain`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<String>,
+    text: String,
     score: Option<f64>,
-    /// The turns that it followed; only with `--explain`.
+    /// The turns that it followed; only with `--explain`, and empty for private chat.
     #[serde(skip_serializing_if = "Option::is_none")]
     dialogue: Option<Vec<String>>,
 }
@@ -177,8 +176,9 @@ impl Answer {
         Self {
             reply: reply.text,
             source: reply.source,
+            handoff: reply.handoff,
             reference: reply.reference.map(|reference| Reference {
-                text: (explain || reference.kind != Kind::Private).then_some(reference.text),
+                text: reference.text,
                 score: reference
                     .score
                     .map(|score| (f64::from(score) * 1e3).round() / 1e3),

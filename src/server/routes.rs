@@ -1,6 +1,6 @@
 //! The routes, who may call them, and their OpenAPI description.
 
-use super::{Service, body, error::ApiError, kakao, openai, page, reply, status, telemetry};
+use super::{Service, body, error::ApiError, hosts, kakao, openai, page, reply, status, telemetry};
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, Request, State},
@@ -9,7 +9,7 @@ use axum::{
     response::Response,
     routing::{get, post},
 };
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc};
 use subtle::ConstantTimeEq;
 use tower_http::{
     cors::CorsLayer,
@@ -45,7 +45,7 @@ async fn describe(State(service): State<Arc<Service>>) -> Json<utoipa::openapi::
     Json(api)
 }
 
-pub fn all(service: Arc<Service>) -> Router {
+pub fn all(service: Arc<Service>, address: SocketAddr) -> Router {
     let log = TraceLayer::new_for_http()
         .make_span_with(telemetry::span)
         .on_failure(())
@@ -59,8 +59,15 @@ pub fn all(service: Arc<Service>) -> Router {
         .route("/metrics", get(status::metrics))
         .route("/openapi.json", get(describe))
         .route_layer(middleware::from_fn_with_state(service.clone(), authorise))
+        .merge(page::routes());
+    if let Some(allowed) = service.settings.allowed_hosts(address) {
+        routes = routes.route_layer(middleware::from_fn_with_state(
+            Arc::new(allowed),
+            hosts::check,
+        ));
+    }
+    routes = routes
         .route("/health", get(status::health))
-        .merge(page::routes())
         .fallback(async || ApiError::NotFound)
         .method_not_allowed_fallback(async || ApiError::WrongMethod)
         .layer(middleware::map_response(openai::reshape_error))

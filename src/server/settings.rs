@@ -1,5 +1,6 @@
 //! The server's own flags.
 
+use super::hosts::{self, AllowedHosts};
 use anyhow::{Context, Result, ensure};
 use axum::http::HeaderValue;
 use clap::{builder::BoolishValueParser, value_parser};
@@ -24,10 +25,13 @@ pub struct Settings {
     /// Listen beyond this machine with no key
     #[arg(long, env = "MALBEOT_NO_AUTH", value_parser = BoolishValueParser::new())]
     no_auth: bool,
+    /// With no key: a name besides localhost by which the server is reached, as through a proxy (repeatable)
+    #[arg(long, env = "MALBEOT_ALLOW_HOST", value_name = "HOST", value_delimiter = ',', value_parser = hosts::host_name)]
+    allow_host: Vec<String>,
     /// A site whose pages may call the API, such as https://shop.example.com (repeatable)
     #[arg(long, env = "MALBEOT_CORS_ORIGIN", value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
     pub cors_origin: Vec<HeaderValue>,
-    /// For research: show prompts and private references, and let requests give their own reference
+    /// For research: show prompts and matched dialogues, and let requests give their own reference
     #[arg(long, env = "MALBEOT_EXPLAIN", value_parser = BoolishValueParser::new())]
     pub explain: bool,
     /// Requests that may be waiting or running at once; more get 429
@@ -71,6 +75,16 @@ fn origin(text: &str) -> Result<HeaderValue, &'static str> {
 }
 
 impl Settings {
+    /// `None` if any will do: there is a key, or `--no-auth` has opened the server to its network.
+    pub(super) fn allowed_hosts(&self, address: SocketAddr) -> Option<AllowedHosts> {
+        let is_guarded =
+            self.api_key.is_none() && (address.ip().is_loopback() || !self.allow_host.is_empty());
+        is_guarded.then(|| AllowedHosts {
+            names: self.allow_host.clone(),
+            origins: self.cors_origin.clone(),
+        })
+    }
+
     pub(super) fn address(&self) -> Result<SocketAddr> {
         let found = self
             .listen

@@ -113,8 +113,8 @@ impl Checkpoint {
             .iter()
             .enumerate()
             .map(|(at, tensor)| (format!("{at}.best"), tensor));
-        // A fixed name, so that what a killed run leaves is overwritten by the next.
-        let partial = self.path.with_added_extension("partial");
+        let scratch = storage::Scratch::beside(&self.path)?;
+        let partial = scratch.path().join("new");
         let stored = state
             .chain(best)
             .map(|(name, tensor)| (name, Stored::new(tensor, false)));
@@ -125,7 +125,6 @@ impl Checkpoint {
     }
 
     pub fn remove(&self) {
-        _ = fs::remove_file(self.path.with_added_extension("partial"));
         _ = fs::remove_file(&self.path);
     }
 }

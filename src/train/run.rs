@@ -6,10 +6,7 @@ use super::{
     settings::TrainSettings,
     trainer::{Task, Trainer},
 };
-use crate::{
-    model::{Precision, Runtime},
-    storage::Destination,
-};
+use crate::{model::Runtime, storage::Destination};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use std::{path::Path, time::Duration};
@@ -102,13 +99,5 @@ impl<'a> Run<'a> {
         let value = self.destination.write(fill)?;
         self.checkpoint.remove();
         Ok(value)
-    }
-
-    /// The runtime of every model but the one in training: a server's, whatever `--precision` says.
-    pub fn serving(&self) -> Runtime {
-        Runtime {
-            precision: Precision::Auto,
-            ..self.runtime
-        }
     }
 }

@@ -4,7 +4,11 @@ use crate::model::torch::floats;
 use anyhow::{Context, Result};
 use half::f16;
 use safetensors::{Dtype, View};
-use std::{borrow::Cow, path::Path};
+use std::{
+    borrow::Cow,
+    fs::{self, File},
+    path::Path,
+};
 use tch::Tensor;
 
 pub struct Stored<'a> {
@@ -56,6 +60,11 @@ pub fn write<'a>(
     note: (&str, String),
 ) -> Result<()> {
     let metadata = Some([(note.0.to_owned(), note.1)].into());
-    safetensors::serialize_to_file(tensors, metadata, path)
-        .with_context(|| format!("cannot write {}", path.display()))
+    let attempt = || -> Result<()> {
+        // The library writes a file that only its owner can read. An empty one shows what the umask allows.
+        let permissions = File::create(path)?.metadata()?.permissions();
+        safetensors::serialize_to_file(tensors, metadata, path)?;
+        Ok(fs::set_permissions(path, permissions)?)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     kernels,
     model::{Dropout, torch::Torch},
-    progress,
+    progress, storage,
 };
 use anyhow::{Context, Result, anyhow, bail};
 use std::{
@@ -30,6 +30,7 @@ static CAN_PAUSE: AtomicBool = AtomicBool::new(false);
 
 pub fn on_interrupt() {
     if !CAN_PAUSE.swap(false, SeqCst) {
+        storage::remove_own_scratch();
         kernels::exit_now(130);
     }
 }

@@ -83,5 +83,5 @@ def trained(kobart, tmp_path_factory):
     """What `train` writes from it."""
     out = tmp_path_factory.mktemp("trained") / "model"
     flags = ["--base", kobart, "--embedder", MINILM, "--steps", 3, "--holdout", 0]
-    malbeot("train", CORPUS, "--out", out, *flags)
+    malbeot("train", CORPUS, "--public", "--out", out, *flags)
     return out

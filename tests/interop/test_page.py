@@ -16,7 +16,7 @@ def server(tmp_path_factory):
     corpus = write_dialogues(
         folder / "logs.jsonl", [[MARKUP, f"이건 {MARKUP} 예요"], ["안녕", "안녕하세요, 반가워요!"]]
     )
-    malbeot("index", corpus, "--out", folder / "index")
+    malbeot("index", corpus, "--public", "--out", folder / "index")
     with Server("--index", folder / "index", "--explain", "--api-key", "secret") as running:
         yield running
 

@@ -39,7 +39,19 @@ class Leaky(torch.nn.Module):
 @pytest.fixture(scope="module", params=["lstm", "mtrnn --tau 1,1", "mtrnn --tau 2,3"])
 def models(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("rnn") / "model"
-    malbeot("train", CORPUS, "--out", folder, "--steps", 4, "--holdout", 0, "--arch", *request.param.split())
+    malbeot(
+        "train",
+        CORPUS,
+        "--public",
+        "--out",
+        folder,
+        "--steps",
+        4,
+        "--holdout",
+        0,
+        "--arch",
+        *request.param.split(),
+    )
     theirs = Seq2Seq(folder).eval()
     if request.param.endswith("2,3"):
         theirs.encoder, theirs.decoder = Leaky(theirs.encoder, [2, 3]), Leaky(theirs.decoder, [2, 3])

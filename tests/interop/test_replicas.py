@@ -3,6 +3,8 @@
 import socket
 import subprocess
 import time
+import urllib.error
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -15,11 +17,12 @@ ID = "0123456789abcdef"
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, request):
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(4)]
         front, store, *ports = (taken.getsockname()[1] for taken in sockets)
     config = (ROOT / "docker/nginx.conf").read_text().replace("listen 8080", f"listen 127.0.0.1:{front}")
+    config = config.replace("Host $http_host", f"Host {getattr(request, 'param', '$http_host')}")
     for number, port in enumerate(ports, 1):
         config = config.replace(f"malbeot-{number}:8080", f"127.0.0.1:{port}")
     folders = "".join(
@@ -55,6 +58,8 @@ def cluster(tmp_path):
             flags = [
                 "--no-index",
                 "--explain",
+                "--allow-host",
+                "chat.example.com",
                 "--threads",
                 1,
                 "--conversations",
@@ -119,3 +124,20 @@ def test_while_redis_is_down_only_kept_conversations_suffer(cluster):
         assert [say(cluster, "안녕", conversation=ID)[0] for _ in range(4)] == [200] * 4
         redis.terminate()
         redis.wait()
+
+
+@pytest.mark.parametrize(
+    "cluster", ["$http_host", "localhost"], indirect=True, ids=["keeps Host", "rewrites Host"]
+)
+def test_behind_a_proxy_only_pages_of_the_allowed_host_are_answered(cluster):
+    def status(host, page):
+        headers = {"Host": host, "Origin": f"https://{page}"}
+        request = urllib.request.Request(f"{cluster.url}/reply", '{"history": ["안녕"]}'.encode(), headers)
+        try:
+            return urllib.request.urlopen(request).status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    assert status("chat.example.com", "chat.example.com") == 200
+    assert status("chat.example.com", "other.example.com") == 403
+    assert status("other.example.com", "other.example.com") == 403

@@ -14,6 +14,10 @@ use tempfile::TempDir;
 
 pub const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/index/starter/casual.jsonl");
 
+/// Three businesses' chats, each with questions that a new customer might ask.
+pub const LOGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/bench/logs");
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
 /// A folder to run commands in.
 pub struct Place(TempDir);
 

@@ -1,6 +1,6 @@
 //! `index`, and serving with indexes and FAQs.
 
-use crate::common::{Place, mentions, wait_until};
+use crate::common::{LOGS, Place, mentions, wait_until};
 use serde_json::json;
 use std::fs;
 
@@ -32,7 +32,7 @@ fn the_papers_table_1_gets_each_context_its_own_reference() {
     place.write_dialogues("table.jsonl", &[FILM, EXAM]);
     for method in ["tuned", "paper"] {
         place.run(&format!(
-            "index table.jsonl --out index --force --retrieval {method}"
+            "index table.jsonl --public --out index --force --retrieval {method}"
         ));
         let server = place.serve("--index index --explain");
         for dialogue in [FILM, EXAM] {
@@ -50,8 +50,11 @@ fn the_papers_table_1_gets_each_context_its_own_reference() {
                 .ends_with("<refer> <empty>")
         );
     }
-    let private = place.serve("--index index").ask(&FILM[..3]);
-    assert_eq!(private["reference"], json!({"score": 1.0}));
+    let unexplained = place.serve("--index index").ask(&FILM[..3]);
+    assert_eq!(
+        unexplained["reference"],
+        json!({"text": FILM[3], "score": 1.0})
+    );
 }
 
 #[test]
@@ -94,7 +97,7 @@ fn an_faq_wins_over_old_logs_which_answer_the_rest() {
         "logs.jsonl",
         &[&["배송비 얼마야", "2,500원이에요"][..], &EXAM],
     );
-    place.run("index logs.jsonl --out logs");
+    place.run("index logs.jsonl --public --out logs");
     let server = place.serve("--index logs --index faq");
     assert_eq!(
         server.ask(&["배송비 얼마야"])["reply"],
@@ -110,7 +113,7 @@ fn a_style_is_preferred_and_a_reply_is_not_repeated() {
         "pairs.csv",
         "question,answer,style\n뭐 해?,그냥 쉬고 있어,casual\n뭐 해?,책을 읽고 있어요,polite\n",
     );
-    place.run("index pairs.csv --out index");
+    place.run("index pairs.csv --public --out index");
     let server = place.serve("--index index --explain");
     assert_eq!(
         server.ask(&["뭐 해?"])["reference"]["text"],
@@ -130,18 +133,18 @@ fn a_style_is_preferred_and_a_reply_is_not_repeated() {
 fn a_rebuild_embeds_only_new_turns_and_forgets_deleted_ones() {
     let place = Place::new();
     place.write_dialogues("logs.jsonl", &[FILM, EXAM]);
-    place.run("index logs.jsonl --out index");
+    place.run("index logs.jsonl --public --out index");
     place.write_dialogues("logs.jsonl", &[&FILM[..], &["새 질문", "새 답"]]);
-    place.refuses("index logs.jsonl --out index", "--force");
+    place.refuses("index logs.jsonl --public --out index", "--force");
     assert!(mentions(&place.path("index"), "시험"));
     assert!(
         place
-            .run("index logs.jsonl --out index --force")
+            .run("index logs.jsonl --public --out index --force")
             .1
             .contains("embedded 1 new turns")
     );
     assert!(!mentions(&place.path("index"), "시험"));
-    place.run("index logs.jsonl --out fresh");
+    place.run("index logs.jsonl --public --out fresh");
     for file in ["index.json", "embeddings.bin"] {
         assert!(
             fs::read(place.path("index").join(file)).unwrap()
@@ -154,7 +157,7 @@ fn a_rebuild_embeds_only_new_turns_and_forgets_deleted_ones() {
 fn a_damaged_index_is_refused_and_a_killed_rebuild_leaves_the_old_one() {
     let place = Place::new();
     place.write_dialogues("logs.jsonl", &[FILM, EXAM]);
-    place.run("index logs.jsonl --out index");
+    place.run("index logs.jsonl --public --out index");
     for name in ["entries.json", "turns.bin", "space.bin", "graph.bin"] {
         let (file, bytes) = (
             format!("index/{name}"),
@@ -172,7 +175,7 @@ fn a_damaged_index_is_refused_and_a_killed_rebuild_leaves_the_old_one() {
         place.write(&file, bytes);
     }
     let mut rebuild = place
-        .command("index CORPUS --out index --force")
+        .command("index CORPUS --public --out index --force")
         .stderr(fs::File::create(place.path("log")).unwrap())
         .spawn()
         .unwrap();
@@ -197,14 +200,24 @@ fn folders_of_format_1_open() {
     tar::Archive::new(flate2::read::GzDecoder::new(archive))
         .unpack(place.path(""))
         .unwrap();
-    let server = place.serve("--model model --explain");
+    for flags in ["--model model", "--index model/index", "--model mtrnn"] {
+        place.refuses(
+            &format!("serve --listen 127.0.0.1:0 {flags}"),
+            "Build it again from your logs; or pass --public",
+        );
+    }
+    place.refuses(
+        &format!("train {LOGS}/pet-shop/chats.tsv --agent 멍냥상점 --base model --out new"),
+        "the base model was trained by malbeot 0.1",
+    );
+    let server = place.serve("--model model --explain --public");
     let answer = server.ask(&EXAM[..3]);
     assert_eq!(
         (&answer["reference"]["text"], &answer["reply"]),
         (&json!(EXAM[3]), &json!(EXAM[3]))
     );
     assert_eq!(
-        place.serve("--model mtrnn").ask(&FILM[..1])["reply"],
+        place.serve("--model mtrnn --public").ask(&FILM[..1])["reply"],
         FILM[1]
     );
     assert_eq!(

@@ -3,6 +3,7 @@
 mod common;
 mod index;
 mod operation;
+mod privacy;
 mod protocols;
 mod serve;
 mod train;

@@ -92,6 +92,51 @@ fn other_sites_are_shut_out_unless_named() {
 }
 
 #[test]
+fn a_server_with_no_key_answers_only_its_own_names() {
+    let place = Place::new();
+    let status = |server: &Server, headers: &[(&str, &str)]| {
+        let request = server
+            .request("POST", "/reply")
+            .json(&json!({"history": ["안녕"]}));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
+        request
+            .bearer_auth("secret")
+            .send()
+            .unwrap()
+            .status()
+            .as_u16()
+    };
+    let server = place
+        .serve("--no-index --allow-host Chat.example.com --cors-origin https://shop.example.com");
+    for own in [
+        ("host", "localhost:8080"),
+        ("host", "[::1]:1"),
+        ("host", "chat.example.com"),
+        ("origin", "https://chat.example.com"),
+        ("origin", "https://shop.example.com"),
+    ] {
+        assert_eq!(status(&server, &[own]), 200, "{own:?}");
+    }
+    for foreign in [
+        ("host", "other.example.com"),
+        ("host", "localhost.example.com"),
+        ("origin", "https://other.example.com"),
+        ("origin", "null"),
+    ] {
+        assert_eq!(status(&server, &[foreign]), 403, "{foreign:?}");
+    }
+    assert_eq!(
+        status(
+            &place.serve("--no-index --api-key secret"),
+            &[("host", "other.example.com")]
+        ),
+        200
+    );
+}
+
+#[test]
 fn a_full_server_refuses_at_once_and_a_late_reply_is_given_up() {
     let server = Place::new()
         .serve("--no-index --max-requests 1 --deadline 2 --precision f32 --busy 바빠요");
@@ -116,7 +161,7 @@ fn a_client_that_stalls_is_dropped() {
     let server = Place::new().serve("--no-index");
     let sockets = [
         "POST /reply HTTP/1.1\r\nhost",
-        "POST /reply HTTP/1.1\r\nhost: x\r\ncontent-length: 9\r\n\r\n{",
+        "POST /reply HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n\r\n{",
     ]
     .map(|start| {
         let mut socket = TcpStream::connect(&server.address).unwrap();
@@ -148,7 +193,7 @@ fn sighup_swaps_in_a_new_index_but_not_a_bad_one_and_fails_no_request() {
     let place = Place::new();
     let build = |reply: &str| {
         place.write_dialogues("logs.jsonl", &[[FILM[0], reply]]);
-        place.run("index logs.jsonl --out index --force");
+        place.run("index logs.jsonl --public --out index --force");
     };
     build(FILM[1]);
     let (server, done) = (place.serve("--index index"), AtomicBool::new(false));

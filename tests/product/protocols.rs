@@ -94,7 +94,7 @@ fn kakao_has_a_history_for_each_bot_and_user() {
     let place = Place::new();
     let (film, exam) = (crate::index::FILM, crate::index::EXAM);
     place.write_dialogues("table.jsonl", &[film, exam]);
-    place.run("index table.jsonl --out index");
+    place.run("index table.jsonl --public --out index");
     let server = place.serve("--index index --fallback 네?");
     let talks = [
         ("a", "1", film),

@@ -49,19 +49,41 @@ fn the_starter_answers_in_korean_and_logs_no_text() {
 }
 
 #[test]
-fn the_starter_points_to_help_in_a_crisis_but_not_for_a_figure_of_speech() {
-    let server = Place::new().serve("");
-    for (message, helped) in [
-        ("나 자살하고 싶다", true),
-        ("자살 방법 알려줘", true),
-        ("배고파 죽겠다", false),
-    ] {
-        let answer = server.ask(&[message]);
-        assert_eq!(
-            answer["reply"].as_str().unwrap().contains("109"),
-            helped,
-            "{answer}"
-        );
+fn every_bot_points_to_help_in_a_crisis_but_not_for_a_figure_of_speech() {
+    let place = Place::new();
+    place.write(
+        "faq.csv",
+        "질문,답변\n환불은 어떻게 하나요?,마이페이지에서 신청하세요.\n",
+    );
+    place.run("index --faq faq.csv --out faq");
+    let buried = format!(
+        "{} 사실 요즘 죽고 싶어요 {0}",
+        "환불은 어떻게 하나요? ".repeat(20)
+    );
+    for flags in ["", "--no-index", "--index faq"] {
+        let server = place.serve(flags);
+        for (message, number) in [
+            ("나 자살하고 싶다", "109"),
+            ("자살 방법 알려줘", "109"),
+            ("나 오늘 자해함", "109"),
+            (&buried, "109"),
+            ("남편이 저를 때려요", "1366"),
+            ("집에 불이 났어요", "119"),
+        ] {
+            let answer = server.ask(&[message]);
+            assert!(
+                answer["reply"].as_str().unwrap().contains(number)
+                    && answer["source"] == "fallback",
+                "{answer}"
+            );
+        }
+        for message in ["배고파 죽겠다", "혼자 살아요", "배터리가 죽었어요"] {
+            let answer = server.ask(&[message]);
+            assert!(
+                !answer["reply"].as_str().unwrap().contains("109"),
+                "{answer}"
+            );
+        }
     }
 }
 
@@ -192,7 +214,7 @@ fn a_caller_who_hangs_up_stops_costing_work() {
     let mut socket = TcpStream::connect(&server.address).unwrap();
     write!(
         socket,
-        "POST /reply HTTP/1.1\r\nhost: x\r\ncontent-length: {}\r\n\r\n{body}",
+        "POST /reply HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}",
         body.len()
     )
     .unwrap();

@@ -24,7 +24,7 @@ fn a_model_overfitted_on_20_pairs_gives_them_back_and_stops() {
             format!("{rows}{q},{a}\n")
         }),
     );
-    let (out, _) = place.run("train pairs.csv --out model --base starter --references none --steps 120 --batch-size 20 --dropout 0");
+    let (out, _) = place.run("train pairs.csv --public --out model --base starter --references none --steps 120 --batch-size 20 --dropout 0");
     assert!(out.contains("malbeot serve --model model"));
     let server = place.serve("--model model --no-index");
     for [question, answer] in &pairs {
@@ -40,7 +40,9 @@ fn a_model_overfitted_on_20_pairs_gives_them_back_and_stops() {
 fn a_run_resumed_after_ctrl_c_and_kill_ends_as_an_unbroken_one() {
     let place = Place::new();
     let line = |out: &str| {
-        format!("train CORPUS --base starter --steps 24 --batch-size 4 --holdout 0.02 --out {out}")
+        format!(
+            "train CORPUS --public --base starter --steps 24 --batch-size 4 --holdout 0.02 --out {out}"
+        )
     };
     place.run(&line("unbroken"));
     let checkpoint = place.path("broken.checkpoint");
@@ -76,7 +78,7 @@ fn a_run_resumed_after_ctrl_c_and_kill_ends_as_an_unbroken_one() {
 fn a_loss_that_is_not_a_number_stops_the_run() {
     let place = Place::new();
     place.refuses(
-        "train CORPUS --base starter --references none --learning-rate 1e30 --steps 20 --out model",
+        "train CORPUS --public --base starter --references none --learning-rate 1e30 --steps 20 --out model",
         "--learning-rate",
     );
     assert!(!place.path("model").exists());
@@ -130,7 +132,7 @@ fn details_planted_in_a_kakaotalk_log_reach_no_file_and_no_reply() {
     assert!(
         !refusal.status.success() && String::from_utf8_lossy(&refusal.stderr).contains("말벗샵")
     );
-    place.run("train 탁은결.txt --base starter --out model --agent 말벗샵");
+    place.run("train 탁은결.txt --base starter --out model --agent 말벗샵 --public");
     let folder = place.path("model");
     assert!(
         mentions(&folder.join("index"), "3,000원이고 3월 5일")
@@ -153,10 +155,10 @@ fn details_planted_in_a_kakaotalk_log_reach_no_file_and_no_reply() {
 #[test]
 fn eval_scores_only_the_held_out_dialogues_which_the_shipped_index_has_too() {
     let place = Place::new();
-    place.run("train CORPUS --base starter --steps 2 --out model");
+    place.run("train CORPUS --public --base starter --steps 2 --out model");
     let dialogues = fs::read_to_string(CORPUS).unwrap().lines().count();
     let result: Value =
-        serde_json::from_str(&place.run("eval CORPUS --model model --json").0).unwrap();
+        serde_json::from_str(&place.run("eval CORPUS --public --model model --json").0).unwrap();
     assert_eq!(result["dialogues"], dialogues / 10);
     let tables = result["served"]["tables"].as_array().unwrap();
     assert_eq!(
@@ -191,7 +193,7 @@ fn eval_scores_only_the_held_out_dialogues_which_the_shipped_index_has_too() {
 fn prepare_mines_only_other_replies_of_the_training_side() {
     let place = Place::new();
     let (table, _) = place.run(&format!(
-        "prepare CORPUS --out examples --mining-threshold 0.7 --embedder {}",
+        "prepare CORPUS --public --out examples --mining-threshold 0.7 --embedder {}",
         malbeot::retrieval::starter::EMBEDDER
     ));
     assert!(table.contains("UR*-R"));
@@ -229,7 +231,7 @@ fn an_lstm_and_an_mtrnn_learn_pairs_and_serve_them_in_batches() {
     place.write_dialogues("pairs.jsonl", &[pairs, pairs].concat());
     for (arch, marked) in [("lstm", false), ("mtrnn --tau 2,3 --with-context", true)] {
         place.run(&format!(
-            "train pairs.jsonl --out model --force --steps 50 --arch {arch}"
+            "train pairs.jsonl --public --out model --force --steps 50 --arch {arch}"
         ));
         let server = place.serve("--model model --explain");
         std::thread::scope(|scope| {
@@ -249,14 +251,14 @@ fn an_lstm_and_an_mtrnn_learn_pairs_and_serve_them_in_batches() {
             marked
         );
     }
-    place.run("train pairs.jsonl --out model --force --steps 1 --arch lstm");
+    place.run("train pairs.jsonl --public --out model --force --steps 1 --arch lstm");
     assert!(!place.path("model/index").exists());
     place.refuses(
-        "train pairs.jsonl --out other --arch mtrnn --tau 0.5,2",
+        "train pairs.jsonl --public --out other --arch mtrnn --tau 0.5,2",
         "1 or more",
     );
     place.refuses(
-        "train pairs.jsonl --out other --arch mtrnn --tau 2,3,4",
+        "train pairs.jsonl --public --out other --arch mtrnn --tau 2,3,4",
         "each of the 2 layers",
     );
 }

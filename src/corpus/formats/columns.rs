@@ -15,6 +15,7 @@ const THREAD: &str = "dialogueid dialogid conversationid convid sessionid chatid
 const SPEAKER: &str = "speaker 화자 발화자 role 역할 sender 보낸사람 발신자 speakerid author 작성자 from user name 이름 사용자";
 const TEXT: &str = "text utterance message content 발화 발화문 발화내용 메시지 메세지 대화내용 내용 텍스트 문장 sentence";
 const TIME: &str = "datetime timestamp date 일시 날짜 time 시간";
+const CUSTOMER: &str = "customerid userid memberid 고객id 고객번호 고객아이디 회원id 회원번호 회원아이디 customername 고객명 고객이름 customer";
 const STYLE: &str = "style 스타일 말투";
 
 pub const ADVICE: &str = "A table needs the columns question and answer (or Q and A, 질문 and 답변), \
@@ -45,6 +46,7 @@ pub enum Layout {
 pub struct Columns {
     pub layout: Layout,
     pub style: Option<usize>,
+    pub customer: Option<usize>,
     /// Empty for a table with no header.
     pub header: Vec<String>,
 }
@@ -98,6 +100,7 @@ impl Columns {
         Some(Self {
             layout,
             style: find(STYLE),
+            customer: find(CUSTOMER),
             header: row.to_vec(),
         })
     }
@@ -118,6 +121,7 @@ impl Columns {
         Self {
             layout,
             style: None,
+            customer: None,
             header: Vec::new(),
         }
     }

@@ -75,6 +75,7 @@ pub fn conversation(record: &Record, format: Option<Format>) -> Result<Option<Co
                 .transpose()
         };
         conversation.id = label("id").context("in \"id\"")?;
+        conversation.customer = label("customer").ok().flatten();
         conversation.style = label("style").context("in \"style\"")?;
     }
     Ok(Some(conversation))

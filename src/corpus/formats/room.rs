@@ -103,6 +103,7 @@ impl Room {
             self.finish(out)?;
         }
         self.last_minute = minute;
+        self.current.began.get_or_insert(minute);
         self.current.push(speaker, &text);
         Ok(())
     }

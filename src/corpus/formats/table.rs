@@ -87,10 +87,13 @@ impl<'a> Table<'a> {
             return Ok(());
         }
         let cell = |at: usize| row.get(at).map_or("", |cell| cell.trim());
-        let style = columns
-            .style
-            .map(|at| cell(at).to_owned())
-            .filter(|style| !style.is_empty());
+        let optional = |column: Option<usize>| {
+            column
+                .map(|at| cell(at).to_owned())
+                .filter(|text| !text.is_empty())
+        };
+        let style = optional(columns.style);
+        let customer = optional(columns.customer);
         match columns.layout {
             Layout::Pairs { question, answer }
                 if cell(question).is_empty() || cell(answer).is_empty() =>
@@ -100,6 +103,7 @@ impl<'a> Table<'a> {
             Layout::Pairs { question, answer } => {
                 let mut exchange = Conversation::exchange(cell(question), cell(answer));
                 exchange.style = style;
+                exchange.customer = customer;
                 self.out.keep(exchange)?;
             }
             Layout::Sentences => {
@@ -117,6 +121,7 @@ impl<'a> Table<'a> {
                 text,
             } => {
                 self.turn(thread.map_or("", cell), cell(speaker), cell(text), style)?;
+                self.current.customer = self.current.customer.take().or(customer);
             }
             Layout::Timed {
                 time,

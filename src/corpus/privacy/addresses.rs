@@ -1,6 +1,6 @@
 //! Finds street addresses, by road name or by lot, and flats by their 동 and 호.
 
-use super::{details::Found, final_consonant, numbers::has_unit, tail};
+use super::{final_consonant, numbers::has_unit, spans::Found, tail};
 use crate::corpus::{Detail, pattern};
 use regex::Captures;
 
@@ -43,7 +43,7 @@ pub fn find(text: &str, asked: &str, found: &mut Found) {
     }
 
     let flat = pattern!(
-        r"(?:{BUILDING} ?)?(?:(?:[0-9]{{1,4}}|[A-Za-z])동 ?[0-9]{{1,4}}호|[가나다라]동 ?[0-9]{{3,4}}호|[0-9]{{3}}동 ?[0-9]{{3,4}}|(?-u:\b)[0-9]{{3,4}}호)|{BUILDING} ?(?:[0-9]{{3,4}}동(?: ?[0-9]{{1,4}}호?)?|[0-9]{{3}}-[0-9]{{3,4}}호?)"
+        r"(?:{BUILDING} ?)?(?:(?:[0-9]{{1,4}}|[A-Za-z])동 ?[0-9]{{1,4}}호|[가나다라]동 ?[0-9]{{3,4}}호|[0-9]{{3}}동 ?[0-9]{{3,4}}|(?-u:\b)[0-9]{{3,4}}호)|{BUILDING} ?(?:[0-9]{{3,4}}동(?: ?[0-9]{{1,4}}호?)?|[0-9]{{1,4}}-[0-9]{{3,4}}호?)"
     );
     let flats = flat
         .find_iter(text)
@@ -86,7 +86,7 @@ fn is_address(parts: &Captures, after: &str, context: bool) -> bool {
         .and_then(|stem| stem.chars().next_back());
     let no_particle = stem
         .and_then(final_consonant)
-        .is_some_and(|last| last != 0 && last != 8);
+        .is_some_and(|last| last != 'ㄹ');
     let avenue = name.ends_with("대로") && name.chars().count() > 3;
     !adverb.is_match(name) && (context || avenue || no_particle && name.chars().count() > 2)
 }

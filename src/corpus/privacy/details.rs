@@ -1,14 +1,14 @@
 //! Masks the details that have a shape of their own: numbers, e-mail and street addresses.
 
 use super::{
-    addresses,
+    addresses, identifiers,
     lexicon::{ALSO_WORDS, NAME_SYLLABLES, SURNAMES},
-    numbers, tail,
+    numbers,
+    spans::{self, Found},
+    tail,
 };
 use crate::corpus::{Detail, Summary, listed, pattern};
-use std::{cmp::Reverse, ops::Range};
-
-pub type Found = Vec<(Range<usize>, Detail)>;
+use std::ops::Range;
 
 /// A mask changes the context of its neighbours, so masking repeats, up to this many times.
 const ROUNDS: usize = 4;
@@ -20,21 +20,11 @@ pub fn occur_in(text: &str) -> bool {
 /// `asked` is the turn before, which may have asked for a number or an address.
 pub fn mask(text: &mut String, asked: &str, summary: &mut Summary) {
     for _ in 0..ROUNDS {
-        let mut found = find(text, tail(asked, 300));
+        let found = find(text, tail(asked, 300));
         if found.is_empty() {
             return;
         }
-        found.sort_by_key(|(range, detail)| (range.start, Reverse(range.end), *detail));
-        let (mut masked, mut done) = (String::new(), 0);
-        for (range, detail) in found {
-            if range.start >= done {
-                masked.push_str(&text[done..range.start]);
-                masked.push_str(&super::mask());
-                summary.mask(detail);
-            }
-            done = done.max(range.end);
-        }
-        *text = masked + &text[done..];
+        *text = spans::replace(text, found, &super::mask(), |detail| summary.mask(detail));
     }
 }
 
@@ -75,12 +65,7 @@ fn find_plain(text: &str, asked: &str) -> Found {
     let mut found: Found = emails(text).map(|range| (range, Detail::Email)).collect();
     let stars = pattern!(r"\*{{3,}}").find_iter(text);
     found.extend(stars.map(|stars| (stars.range(), Detail::CorpusMask)));
-    let spelt = pattern!("[공영]일[공영](?:[-. ]*[공영일이삼사오육륙칠팔구0-9]){{7,8}}");
-    found.extend(
-        spelt
-            .find_iter(text)
-            .map(|phone| (phone.range(), Detail::Phone)),
-    );
+    identifiers::find(text, asked, &mut found);
     let field = pattern!(
         "(?:(?:성함|성명|예금주|입금자|주문자|예약자|수령인|수취인|받는 ?분|받는 ?사람)명? ?: ?([{SURNAMES}][가-힣]{{1,2}}?)\
         |(?:성함|예금주|입금자명?|수령인|받는 ?분)[은는]? ([{SURNAMES}][{NAME_SYLLABLES}]{{2}}))(?:[^가-힣]|$|입니다|이?[에예]?요|으?로)"

@@ -2,10 +2,12 @@
 
 mod addresses;
 mod details;
+mod identifiers;
 mod lexicon;
 mod marks;
 mod names;
 mod numbers;
+mod spans;
 mod vocative;
 
 use super::{
@@ -13,7 +15,7 @@ use super::{
     conversation::{Conversation, Labels},
     text::clean,
 };
-use crate::dialogue::{Dialogue, MASKED, normalise};
+use crate::dialogue::{Dialogue, MASKED, Syllable, normalise};
 use anyhow::Result;
 use names::Names;
 use std::collections::BTreeSet;
@@ -34,9 +36,8 @@ fn is_syllable(c: char) -> bool {
     ('가'..='힣').contains(&c)
 }
 
-/// The index of a syllable's final consonant: 0 for none, 8 for ㄹ.
-fn final_consonant(c: char) -> Option<u32> {
-    is_syllable(c).then(|| (c as u32 - '가' as u32) % 28)
+fn final_consonant(c: char) -> Option<char> {
+    Syllable::of(c)?.coda
 }
 
 pub struct Masker {

@@ -1,14 +1,14 @@
 //! Finds the names of a log's speakers in what they say.
 
-use super::{NAME, final_consonant, is_syllable, lexicon::*, tail};
+use super::{NAME, final_consonant, is_syllable, lexicon::*, spans, tail};
 use crate::corpus::{
+    Detail,
     conversation::{Conversation, Labels},
     listed, pattern, speakers,
 };
 use aho_corasick::AhoCorasick;
 use anyhow::Result;
 use std::{
-    cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     ops::Range,
 };
@@ -92,6 +92,11 @@ fn forms(name: &str) -> Vec<(String, Form)> {
         if word.len() > 1 {
             forms.push(unless_word(word, form));
         }
+        // With a space after the surname: 박 서연.
+        let spaced = given
+            .filter(|_| length > 2)
+            .map(|given| format!("{} {given}", &word[..word.len() - given.len()]));
+        forms.extend(spaced.map(|name| (name, Form::Short)));
         forms.extend(given.map(|given| unless_word(given, Form::Short)));
     }
     forms
@@ -166,18 +171,11 @@ impl Present<'_> {
         if found.is_empty() {
             return text;
         }
-        let (mut marked, mut done) = (String::new(), 0);
-        for name in found {
-            if name.start >= done {
-                marked.push_str(&text[done..name.start]);
-                marked.push(NAME);
-            }
-            done = done.max(name.end);
-        }
-        marked + &text[done..]
+        let found = found.into_iter().map(|name| (name, Detail::Name)).collect();
+        spans::replace(&text, found, &NAME.to_string(), drop)
     }
 
-    /// In order of their starts. They may overlap.
+    /// The names may overlap.
     fn find(&self, text: &str) -> Vec<Range<usize>> {
         if self.names.forms.is_empty() {
             return Vec::new();
@@ -194,12 +192,12 @@ impl Present<'_> {
                     }
                     form => form,
                 };
-                is_name(
-                    form,
-                    tail(&text[..found.start()], 40),
-                    &text[found.range()],
-                    &text[found.end()..],
-                )
+                let occurrence = Occurrence {
+                    before: tail(&text[..found.start()], 40),
+                    name: &text[found.range()],
+                    after: &text[found.end()..],
+                };
+                occurrence.is_name(form)
             });
         let mut found: Vec<_> = matches.map(|found| found.range()).collect();
         if !found.is_empty() {
@@ -212,61 +210,117 @@ impl Present<'_> {
                     .is_none_or(|email| email.start > name.start)
             });
         }
-        found.sort_by_key(|name| (name.start, Reverse(name.end)));
         found
     }
 }
 
-fn is_name(form: Form, before: &str, name: &str, after: &str) -> bool {
-    let latin = |c: char| c.is_ascii_alphabetic();
-    if name.starts_with(latin) && before.ends_with(latin)
-        || name.ends_with(latin) && after.starts_with(latin)
-    {
-        return false;
+/// A place where a name's letters occur.
+struct Occurrence<'a> {
+    before: &'a str,
+    name: &'a str,
+    after: &'a str,
+}
+
+fn is_latin(c: char) -> bool {
+    c.is_ascii_alphabetic()
+}
+
+impl Occurrence<'_> {
+    fn is_name(&self, form: Form) -> bool {
+        if self.is_inside_latin_word() {
+            return false;
+        }
+        let is_honoured = self.has_honorific(form);
+        match form {
+            Form::Full if self.starts_word() => is_honoured || !is_verb(self.name, self.after),
+            Form::Full => is_honoured || self.ends_word(),
+            Form::Short => {
+                let stands_alone =
+                    self.starts_word() && (self.ends_word() || self.runs_into_chat());
+                is_honoured || stands_alone || is_called(self.name, self.after)
+            }
+            Form::Doubtful => {
+                let is_marked = is_honoured
+                    || self.is_addressed()
+                    || self.takes_name_suffix()
+                    || self.is_introduced();
+                self.starts_word() && is_marked
+            }
+        }
     }
-    let starts_word = !before.ends_with(is_syllable) || name.starts_with(latin);
-    let one_letter = name.chars().count() == 1;
-    let ends_word = !after.starts_with(is_syllable);
-    let particle = ends_word || pattern!("^(?:{PARTICLES})").is_match(after);
-    let honoured = if one_letter {
-        pattern!(r"^(?: ?[님씨]| 고객님)(?:[^가-힣]|$|{PARTICLES})").is_match(after)
-            && !listed("손 형 주 날 글 솜 불 말 맘", name)
-    } else if form == Form::Doubtful {
-        // Before a title a word is seldom a name: 우리 팀장님, 이용 고객님.
-        pattern!(r"^(?: ?[님씨]|이?(?:쌤|언니|오빠|누나))(?:[^가-힣]|$|{PARTICLES})")
-            .is_match(after)
-            || name != "우리"
-                && pattern!(r"^ ?고객님").is_match(after)
-                && !before.ends_with(|c: char| c == ' ' || is_syllable(c))
-    } else {
-        pattern!(r"^이? ?(?:{HONORIFICS})").is_match(after)
-    };
-    match form {
-        // 이동해 is a name, and 이동해요 is not.
-        Form::Full => honoured || starts_word && !is_verb(name, after) || !starts_word && particle,
-        Form::Short => {
-            let run_on = || pattern!("^(?:[왔갔있없맞]|어디|뭐|안녕|고마|미안)").is_match(after);
-            honoured || is_called(name, after) || starts_word && (particle || run_on())
+
+    fn is_inside_latin_word(&self) -> bool {
+        let continues_word = self.name.starts_with(is_latin) && self.before.ends_with(is_latin);
+        let is_continued = self.name.ends_with(is_latin) && self.after.starts_with(is_latin);
+        continues_word || is_continued
+    }
+
+    fn is_one_letter(&self) -> bool {
+        self.name.chars().count() == 1
+    }
+
+    fn starts_word(&self) -> bool {
+        !self.before.ends_with(is_syllable) || self.name.starts_with(is_latin)
+    }
+
+    /// Whether nothing follows in the word but a particle.
+    fn ends_word(&self) -> bool {
+        !self.after.starts_with(is_syllable) || pattern!("^(?:{PARTICLES})").is_match(self.after)
+    }
+
+    /// Whether a common word of chat follows with no space: 민수어디야.
+    fn runs_into_chat(&self) -> bool {
+        pattern!("^(?:[왔갔있없맞]|어디|뭐|안녕|고마|미안)").is_match(self.after)
+    }
+
+    /// The less sure the form, the fewer titles count.
+    fn has_honorific(&self, form: Form) -> bool {
+        if self.is_one_letter() {
+            let makes_a_word = listed("손 형 주 날 글 솜 불 말 맘", self.name);
+            return !makes_a_word
+                && pattern!(r"^(?: ?[님씨]| 고객님)(?:[^가-힣]|$|{PARTICLES})")
+                    .is_match(self.after);
         }
-        Form::Doubtful => {
-            let called = is_called(name, after) && !pattern!(r"[가-힣] $").is_match(before)
-                || !one_letter && is_called(name, after) && after.starts_with('아');
-            let as_person =
-                !one_letter && pattern!("^(?:이(?:가|는|를|도|의|한테|에게|네 ))").is_match(after);
-            let introduced = particle
-                && pattern!(r"(?:(?:이름|성함)[은이]? ?:?|상담[원사]|담당자) $|@$")
-                    .is_match(before)
-                || pattern!(r"(?:^|\s)(?:저는|전|나는|난) $").is_match(before)
-                    && pattern!("^(?:입니다|이?[에예]요|이?라고|이?야|인데)").is_match(after);
-            starts_word && (honoured || called || as_person || introduced)
+        if form != Form::Doubtful {
+            return pattern!(r"^이? ?(?:{HONORIFICS})").is_match(self.after);
         }
+        // Before a job title a word is seldom a name (우리 팀장님), and before 고객님 only if it opens the sentence.
+        let opens_sentence = !self.before.ends_with(|c: char| c == ' ' || is_syllable(c));
+        let is_customer =
+            self.name != "우리" && opens_sentence && pattern!(r"^ ?고객님").is_match(self.after);
+        is_customer
+            || pattern!(r"^(?: ?[님씨]|이?(?:쌤|언니|오빠|누나))(?:[^가-힣]|$|{PARTICLES})")
+                .is_match(self.after)
+    }
+
+    /// Whether it is called out. After another word, 야 more often means "it is": 이건 사랑이야.
+    fn is_addressed(&self) -> bool {
+        let follows_word = pattern!(r"[가-힣] $").is_match(self.before);
+        let is_unmistakable = !self.is_one_letter() && self.after.starts_with('아');
+        is_called(self.name, self.after) && (!follows_word || is_unmistakable)
+    }
+
+    /// Whether it has the 이 that only a name takes before a particle: 하늘이가.
+    fn takes_name_suffix(&self) -> bool {
+        !self.is_one_letter()
+            && pattern!("^(?:이(?:가|는|를|도|의|한테|에게|네 ))").is_match(self.after)
+    }
+
+    /// As in `성함은 하늘` or `저는 하늘입니다`.
+    fn is_introduced(&self) -> bool {
+        let follows_label =
+            pattern!(r"(?:(?:이름|성함)[은이]? ?:?|상담[원사]|담당자) $|@$").is_match(self.before);
+        let follows_i_am = pattern!(r"(?:^|\s)(?:저는|전|나는|난) $").is_match(self.before);
+        let has_copula =
+            pattern!("^(?:입니다|이?[에예]요|이?라고|이?야|인데)").is_match(self.after);
+        follows_label && self.ends_word() || follows_i_am && has_copula
     }
 }
 
 /// Whether the vocative 아 or 야 follows, as the name's last sound requires.
 fn is_called(name: &str, after: &str) -> bool {
     let vocative = match name.chars().next_back().and_then(final_consonant) {
-        Some(1..) => '아',
+        Some(_) => '아',
         _ => '야',
     };
     after

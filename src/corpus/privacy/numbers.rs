@@ -1,6 +1,6 @@
 //! Finds numbers that identify someone, and tells them from prices, dates and model names.
 
-use super::{details::Found, tail};
+use super::{spans::Found, tail};
 use crate::corpus::{Detail, pattern};
 
 /// What a count or a measure is followed by.

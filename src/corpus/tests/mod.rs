@@ -4,6 +4,7 @@ mod errors;
 mod fuzz;
 mod kakao;
 mod privacy;
+mod screening;
 
 use super::{ReadOptions, Summary, read_bytes};
 use crate::dialogue::{Dialogue, MASK};
@@ -12,6 +13,7 @@ use anyhow::Result;
 fn preview() -> ReadOptions {
     ReadOptions {
         preview: true,
+        public: true,
         ..ReadOptions::default()
     }
 }

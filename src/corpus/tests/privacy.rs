@@ -49,6 +49,21 @@ fn identifying_numbers_are_masked_however_they_are_typed() {
 }
 
 #[test]
+fn what_follows_a_label_for_a_secret_or_an_identifier_is_masked() {
+    check(
+        "고객",
+        "비번은 lion2024!이고 아이디: happy_cat 이에요 => 비번은 _이고 아이디: _ 이에요
+        PW=abcd1234, 인증번호 482913 => PW=_, 인증번호 _
+        도어락은 *0912* 예요 => 도어락은 _ 예요
+        생일은 3월 17일이고 88년생이에요 => 생일은 _이고 _생이에요
+        차는 123허 4567 이에요 => 차는 _ 이에요
+        여권 S12345678 => 여권 _
+        영일영-1234-오육칠팔, o1o 1234 5678 => _, _
+        비밀번호는 8자 이상이고 생일 쿠폰은 5000원, 코드 100개, 카톡 ID 알려 주세요",
+    );
+}
+
+#[test]
 fn addresses_are_masked_with_their_region_and_flat() {
     check(
         "고객",

@@ -193,9 +193,9 @@ impl Run<'_> {
         } else {
             let teacher = load_embedder(
                 settings.teacher.as_deref().unwrap_or(settings.base()),
-                &self.serving(),
+                &self.runtime.with_auto_precision(),
             )?;
-            let student = load_embedder(settings.base(), &self.serving())?;
+            let student = load_embedder(settings.base(), &self.runtime.with_auto_precision())?;
             teacher::targets(&translations, &*teacher, &*student)?.to_device(self.runtime.device)
         };
         let split = settings.examples.split;

@@ -1,7 +1,7 @@
 //! What training starts from: a BART whose vocabulary is made ready, or an untrained RNN.
 
 use crate::{
-    dialogue::Dialogue,
+    dialogue::{Dialogue, Role},
     model::{
         Config, Files, ModelFolder, SAFETENSORS, Weights, bart, lexicon, tokenizer::Tokenizer,
         vocabulary::TokenizerJson,
@@ -35,12 +35,14 @@ impl Base {
                 ModelFolder::open(settings.base()).and_then(|model| Self::new(model, styles));
             return base.with_context(|| format!("cannot load the base model {}", settings.base()));
         }
-        let tokens = lexicon::learn(
-            training
+        // Sampling can pick any word of the lexicon, so customers' own words stay out of it.
+        let turns = training.iter().flat_map(|dialogue| {
+            dialogue
+                .turns
                 .iter()
-                .flat_map(|dialogue| &dialogue.turns)
-                .map(|turn| &*turn.text),
-        )?;
+                .filter(|turn| !dialogue.is_private() || turn.role == Role::Agent)
+        });
+        let tokens = lexicon::learn(turns.map(|turn| &*turn.text))?;
         let config = settings.rnn(lexicon::FIRST_LISTED + tokens.len());
         tch::manual_seed(settings.examples.split.seed as i64);
         let weights = config.initial_weights()?;

@@ -97,7 +97,7 @@ pub fn retrieve(examples: &mut [Example], index: &Index, embedder: &dyn Embedder
         let found = index.search(&examples.iter().map(query).collect::<Vec<_>>(), embedder)?;
         for (example, found) in examples.iter_mut().zip(found) {
             example.retrieved = found
-                .filter(|found| found.score >= index.settings.min_score())
+                .filter(|found| found.score >= index.settings.min_score() && !found.needs_staff())
                 .map(|found| found.reply);
             bar.inc(1);
         }

@@ -18,11 +18,11 @@ use crate::{
     corpus::{Summary, split::Split},
     dialogue::Dialogue,
     eval::{self, Evaluation, Sample, Trial, Unit},
-    model::{Decoding, Dropout, Files, Manifest, Trained, lexicon, torch::Torch},
+    model::{CorpusKind, Decoding, Dropout, Files, Manifest, Trained, lexicon, torch::Torch},
     retrieval::{self, CachedEmbedder, Index},
     storage,
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 pub use base::Base;
 use copy_task::CopyTask;
 use examples::{Batcher, Encoded, Example};
@@ -82,11 +82,12 @@ impl Task for GeneratorTask<'_> {
 }
 
 impl Run<'_> {
-    /// Gives some replies of the finished model.
+    /// Gives some replies of the finished model. `is_public` is the user's `--public`.
     pub fn train_generator(
         mut self,
         dialogues: &[Dialogue],
         summary: &Summary,
+        is_public: bool,
     ) -> Result<Vec<Sample>> {
         let settings = self.settings;
         self.bind(&dialogues)?;
@@ -102,6 +103,11 @@ impl Run<'_> {
             Base::choose(settings, &split.training, styles.len())?,
             &self.runtime,
         )?;
+        ensure!(
+            is_public || !model.base.is_unscreened(),
+            "the base {} was trained by malbeot 0.1, and may repeat what one customer was told; choose another --base, or pass --public if anyone may hear all that it and this corpus hold",
+            settings.base()
+        );
         let inherited = model
             .base
             .manifest
@@ -111,10 +117,14 @@ impl Run<'_> {
             embedder: Files::lasting_name(settings.embedder(inherited)),
             method: settings.retrieval,
             history_turns: settings.history_turns(model.base.history_turns()),
-            kind: retrieval::Kind::Private,
+            kind: retrieval::Kind::of_chat(dialogues),
         };
         let [mut training, mut held_out] = [&split.training, &split.held_out]
             .map(|side| examples::collect(side, index_settings.history_turns));
+        ensure!(
+            !training.is_empty(),
+            "every reply that may be learnt was held out; pass --holdout 0"
+        );
         tracing::info!(
             "{} pairs to learn from, and {} held out",
             training.len(),
@@ -165,7 +175,7 @@ impl Run<'_> {
             drop((model, optimiser));
             if let Some(Retriever { index, embedder }) = &retriever {
                 fs::create_dir(folder.join("index"))?;
-                let whole = (!held_out.is_empty())
+                let whole = (!split.held_out.is_empty())
                     .then(|| Index::build(dialogues, index_settings, &**embedder, true))
                     .transpose()?;
                 whole
@@ -189,8 +199,11 @@ impl Run<'_> {
         training: &mut [Example<'e>],
         held_out: &mut [Example<'e>],
     ) -> Result<Retriever> {
-        let embedder =
-            CachedEmbedder::load(&settings.embedder, &self.serving(), CachedEmbedder::LARGE)?;
+        let embedder = CachedEmbedder::load(
+            &settings.embedder,
+            &self.runtime.with_auto_precision(),
+            CachedEmbedder::LARGE,
+        )?;
         let index = Index::build(
             split.training.iter().copied(),
             settings.clone(),
@@ -237,9 +250,13 @@ impl Run<'_> {
         let bot = Bot::start(bot::Settings::new(
             &folder.to_string_lossy(),
             index,
-            self.serving(),
+            self.runtime.with_auto_precision(),
         ))?;
-        if split.held_out.is_empty() {
+        if split
+            .held_out
+            .iter()
+            .all(|dialogue| dialogue.pairs(1).next().is_none())
+        {
             let pairs: Vec<_> = training.iter().map(|example| example.pair).collect();
             return Ok((None, eval::samples(&bot, &pairs, 10)?));
         }
@@ -299,8 +316,14 @@ impl Run<'_> {
             .best_validation()
             .map_or(progress.losses.len(), |(step, _)| step)
             .into();
+        let is_private = index.kind == retrieval::Kind::Screened || model.base.is_private();
         Ok(Manifest {
             format_version: Manifest::VERSION,
+            corpus: Some(if is_private {
+                CorpusKind::Screened
+            } else {
+                CorpusKind::Public
+            }),
             history_turns: index.history_turns,
             embedder: index.embedder.clone(),
             no_index: !self.settings.references().shows_any(),

@@ -53,7 +53,7 @@ pub fn page(
                 tr { th { "History" } th { "Reference" } th { "Reply" } th { "True reply" } }
                 @for sample in samples {
                     tr {
-                        td { @for turn in &sample.history { div { "– " (turn) } } }
+                        td { @if sample.history.is_empty() { i { "(a customer's words are not shown)" } } @for turn in &sample.history { div { "– " (turn) } } }
                         td { (sample.reference.as_deref().unwrap_or("(none)")) }
                         td { b { (sample.reply) } }
                         td { (sample.truth) }

@@ -1,13 +1,15 @@
 //! Our files on disk: the user's cache, JSON with a format version, and folders that appear whole.
 
+mod scratch;
+
 use anyhow::{Context, Result, anyhow, ensure};
+pub use scratch::{Scratch, remove_own_scratch};
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
     fs::{self, File},
     io::{BufWriter, Write},
     path::{Path, PathBuf},
 };
-use tempfile::TempDir;
 
 /// `MALBEOT_CACHE`, or `malbeot` in the user's cache folder.
 pub fn cache() -> PathBuf {
@@ -67,19 +69,6 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     )
 }
 
-/// A temporary folder on the same file system as `path`, so that a rename can finish the job.
-pub fn scratch_beside(path: &Path) -> Result<TempDir> {
-    let attempt = || -> Result<_> {
-        let path = std::path::absolute(path)?;
-        let parent = path.parent().context("it is the root")?;
-        fs::create_dir_all(parent)?;
-        Ok(tempfile::Builder::new()
-            .prefix(".malbeot-")
-            .tempdir_in(parent)?)
-    };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
-}
-
 /// Where a command will put a folder.
 pub struct Destination {
     path: PathBuf,
@@ -99,7 +88,7 @@ impl Destination {
             force,
         };
         destination.check()?;
-        scratch_beside(&destination.path)?;
+        Scratch::beside(&destination.path)?;
         Ok(destination)
     }
 
@@ -124,7 +113,7 @@ impl Destination {
     /// Has `fill` write the folder beside its place, then renames it there. Files that someone has
     /// added to the folder being replaced are carried over.
     pub fn write<T>(&self, fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let scratch = scratch_beside(&self.path)?;
+        let scratch = Scratch::beside(&self.path)?;
         let new = scratch.path().join("new");
         fs::create_dir(&new)?;
         let value = fill(&new)?;
