@@ -10,10 +10,11 @@ use malbeot::{
     eval::metrics::{self, BleuCounts, Tokens},
     kernels,
     model::{
-        Decoding, Embedder, Feed, Generator, ModelFolder, Runtime, load_embedder,
-        tokenizer::EncodedPrompt, torch::floats,
+        Decoding, Embedder, Feed, Generator, ModelFolder, Runtime, backend::tensors::floats,
+        load_embedder,
     },
-    retrieval::{CachedEmbedder, Index, Query},
+    retrieval::{CachedEmbedder, Index, SearchQuery},
+    tokens::EncodedPrompt,
     train::generator::{Base, TrainableGenerator, examples::Encoded},
 };
 use serde::Deserialize;
@@ -229,9 +230,9 @@ impl Probe {
                     let started = Instant::now();
                     let found = index
                         .search(
-                            &[Query {
+                            &[SearchQuery {
                                 exact,
-                                ..Query::new(history.turns(), None)
+                                ..SearchQuery::new(history.turns(), None)
                             }],
                             &embedder,
                         )?

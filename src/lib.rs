@@ -20,6 +20,8 @@ pub mod corpus;
 #[allow(unsafe_code)]
 pub mod kernels;
 
+pub mod tokens;
+
 pub mod model;
 
 pub mod retrieval;

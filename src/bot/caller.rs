@@ -1,4 +1,4 @@
-//! The way back to whoever asked: a reply's pieces, if they are wanted, and then the reply.
+//! The channel back to the caller: a reply's pieces, if they are wanted, and then the reply.
 
 use super::{Error, Reply};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};

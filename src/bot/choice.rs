@@ -1,9 +1,9 @@
 //! How a reply is chosen.
 
-use super::{Guide, Reference, crisis::Crisis};
+use super::{Reference, ReferenceMode, crisis::Crisis};
 use crate::{
     dialogue::{Courtesy, pattern},
-    retrieval::Kind,
+    retrieval::IndexKind,
 };
 
 /// What a bot was built on, and so what it may do.
@@ -29,14 +29,14 @@ pub enum Choice {
 /// The first rule that applies wins.
 pub fn choose(
     message: &str,
-    guide: &Guide,
+    reference_mode: &ReferenceMode,
     reference: Option<&Reference>,
     policy: Policy,
 ) -> Choice {
     if let Some(crisis) = Crisis::of(message) {
         return Choice::Helpline(crisis);
     }
-    if reference.is_some_and(|reference| reference.kind == Kind::Faq) {
+    if reference.is_some_and(|reference| reference.kind == IndexKind::Faq) {
         return Choice::FaqAnswer;
     }
     if reference.is_some_and(|reference| reference.needs_staff)
@@ -47,10 +47,10 @@ pub fn choose(
     if reference.is_some() {
         return Choice::Generate;
     }
-    let may_speak_freely =
-        !policy.has_only_faqs && (!policy.is_private || matches!(guide, Guide::NoReference));
+    let may_speak_freely = !policy.has_only_faqs
+        && (!policy.is_private || matches!(reference_mode, ReferenceMode::NoReference));
     let courtesy = Courtesy::of(message)
-        .filter(|_| policy.serves_customers && matches!(guide, Guide::Retrieve));
+        .filter(|_| policy.serves_customers && matches!(reference_mode, ReferenceMode::Retrieve));
     match courtesy {
         Some(Courtesy::Greeting) => Choice::Courtesy("안녕하세요! 궁금하신 점을 말씀해 주세요."),
         Some(Courtesy::Thanks) => {

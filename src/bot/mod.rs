@@ -7,12 +7,12 @@ mod options;
 mod retriever;
 mod worker;
 
-use crate::{dialogue::History, engine::Finish, model::Runtime, retrieval::Kind};
+use crate::{dialogue::History, engine::Finish, model::Runtime, retrieval::IndexKind};
 use anyhow::{Result, anyhow};
 use caller::Caller;
 pub use caller::{Event, Events};
 pub use crisis::Crisis;
-pub use options::Options;
+pub use options::{OPTION_RANGES, Options};
 pub use retriever::{IndexChoice, Retriever};
 use serde::Serialize;
 use std::{
@@ -32,7 +32,7 @@ pub const FALLBACK: &str = "죄송해요, 잘 이해하지 못했어요. 다시 
 pub const HANDOFF: &str = "이 문의는 담당자의 확인이 필요해요. 저는 자동 응답 챗봇이라 직접 확인하거나 처리할 수 없으니, 고객센터로 문의해 주세요.";
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct BotSettings {
     /// A folder, a TorchScript file, a hub id or `starter`.
     pub model: String,
     pub index: IndexChoice,
@@ -46,7 +46,7 @@ pub struct Settings {
     pub drafting: bool,
 }
 
-impl Settings {
+impl BotSettings {
     pub fn new(model: &str, index: IndexChoice, runtime: Runtime) -> Self {
         Self {
             model: model.into(),
@@ -62,7 +62,7 @@ impl Settings {
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Guide {
+pub enum ReferenceMode {
     #[default]
     Retrieve,
     NoReference,
@@ -74,7 +74,7 @@ pub enum Guide {
 pub struct Request {
     pub history: History,
     pub style: Option<String>,
-    pub guide: Guide,
+    pub reference_mode: ReferenceMode,
     pub options: Options,
     /// Whether the reply also comes in pieces, as it is written.
     pub stream: bool,
@@ -85,7 +85,7 @@ impl Request {
         Self {
             history,
             style: None,
-            guide: Guide::Retrieve,
+            reference_mode: ReferenceMode::Retrieve,
             options: Options::default(),
             stream: false,
         }
@@ -99,7 +99,7 @@ pub struct Reference {
     pub score: Option<f32>,
     /// The turns that it followed in the corpus.
     pub context: Vec<String>,
-    pub kind: Kind,
+    pub kind: IndexKind,
     /// Staff answered the context with a deed, so there is no text to go by.
     pub needs_staff: bool,
 }
@@ -180,7 +180,7 @@ pub struct Bot {
 
 impl Bot {
     /// Loads the models, and returns once they can answer.
-    pub fn start(settings: Settings) -> Result<Self> {
+    pub fn start(settings: BotSettings) -> Result<Self> {
         let ((calls, inbox), (loaded, loading)) = (mpsc::channel(), mpsc::channel());
         let running = Arc::new(AtomicUsize::new(0));
         let counter = running.clone();

@@ -4,7 +4,15 @@ use super::{Error, Info};
 use crate::model::Decoding;
 use std::{fmt::Display, ops::RangeInclusive};
 
-const MAX_BEAMS: usize = 16;
+/// The range of each option that does not depend on the model. The OpenAPI schema is made from it too.
+pub const OPTION_RANGES: [(&str, RangeInclusive<f32>); 6] = [
+    ("beams", 1.0..=16.0),
+    ("temperature", 0.0..=5.0),
+    ("top_p", 1e-6..=1.0),
+    ("top_k", 0.0..=1e6),
+    ("repetition_penalty", 0.1..=10.0),
+    ("no_repeat_ngram", 0.0..=64.0),
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -43,6 +51,22 @@ fn within<T: PartialOrd + Display + Copy>(
 }
 
 impl Options {
+    fn check_ranges(&self) -> Result<(), Error> {
+        let count = |value: Option<usize>| value.map(|value| value as f32);
+        let values = [
+            count(self.beams),
+            self.temperature,
+            self.top_p,
+            count(self.top_k),
+            self.repetition_penalty,
+            count(self.no_repeat_ngram),
+        ];
+        OPTION_RANGES
+            .into_iter()
+            .zip(values)
+            .try_for_each(|((field, range), value)| within(field, value, range).map(drop))
+    }
+
     pub(super) fn resolve(&self, info: &Info) -> Result<Resolved, Error> {
         let (usual, longest) = (&info.decoding, info.max_prompt_tokens - 1);
         let max_tokens = within("max_tokens", self.max_tokens, 1..=longest)?;
@@ -51,11 +75,15 @@ impl Options {
             self.min_tokens,
             0..=max_tokens.unwrap_or(longest),
         )?;
-        let beams = within("beams", self.beams, 1..=MAX_BEAMS)?;
-        let top_p = within("top_p", self.top_p, 1e-6..=1.0)?;
-        let top_k = within("top_k", self.top_k, 0..=1_000_000)?;
-        let repetition_penalty = within("repetition_penalty", self.repetition_penalty, 0.1..=10.0)?;
-        let no_repeat_ngram = within("no_repeat_ngram", self.no_repeat_ngram, 0..=64)?;
+        self.check_ranges()?;
+        let Self {
+            beams,
+            top_p,
+            top_k,
+            repetition_penalty,
+            no_repeat_ngram,
+            ..
+        } = *self;
 
         // Asking for top-p or top-k is asking to sample. What a request asks for, beams or
         // sampling, turns off the other if that is only the model's default.
@@ -65,7 +93,7 @@ impl Options {
         } else {
             1.0
         });
-        let temperature = within("temperature", self.temperature, 0.0..=5.0)?.or(implied);
+        let temperature = self.temperature.or(implied);
         let (beams, temperature) =
             match (beams, temperature.filter(|&temperature| temperature > 0.0)) {
                 (Some(2..), Some(_)) => {

@@ -3,7 +3,7 @@
 use super::{IndexInfo, Reference};
 use crate::{
     model::{Files, ModelFolder, Runtime},
-    retrieval::{CachedEmbedder, Index, Kind, Query, starter},
+    retrieval::{CachedEmbedder, Index, IndexKind, SearchQuery, starter},
 };
 use anyhow::Result;
 use std::{path::PathBuf, rc::Rc, sync::Arc};
@@ -72,7 +72,7 @@ impl Retriever {
         let settings = &self.index.settings;
         IndexInfo {
             contexts: self.index.contexts(),
-            faq: settings.kind == Kind::Faq,
+            faq: settings.kind == IndexKind::Faq,
             embedder: settings.embedder.clone(),
             retrieval: settings.method.name(),
             min_score: min_score.unwrap_or(settings.min_score()),
@@ -85,7 +85,7 @@ impl Retriever {
 pub(super) fn references(
     retrievers: &[Retriever],
     infos: &[IndexInfo],
-    queries: &[Query],
+    queries: &[SearchQuery],
 ) -> Result<Vec<Option<Reference>>> {
     let mut best: Vec<Option<((bool, f32), Reference)>> = vec![None; queries.len()];
     for (Retriever { index, embedder }, info) in retrievers.iter().zip(infos) {

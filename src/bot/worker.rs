@@ -2,7 +2,7 @@
 //! that have come, in one batch, so the embedder and the generator never compete for the cores.
 
 use super::{
-    Call, Caller, Guide, Info, Reference, Reply, Retriever, Settings, Source,
+    BotSettings, Call, Caller, Info, Reference, ReferenceMode, Reply, Retriever, Source,
     choice::{Choice, Policy, choose},
     retriever,
 };
@@ -10,8 +10,9 @@ use crate::{
     dialogue::{prompt::Prompt, window},
     engine::{self, Completion, Engine, Finish, Job},
     kernels,
-    model::{ModelFolder, tokenizer::Tokenizer},
-    retrieval::{CachedEmbedder, Kind, Query},
+    model::ModelFolder,
+    retrieval::{CachedEmbedder, IndexKind, SearchQuery},
+    tokens::Tokenizer,
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use std::{
@@ -47,7 +48,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn load(settings: Settings) -> Result<Self> {
+    pub fn load(settings: BotSettings) -> Result<Self> {
         let load = || -> Result<_> {
             let model = ModelFolder::open(&settings.model)?;
             Ok((
@@ -66,7 +67,7 @@ impl Worker {
             .map(|retriever| retriever.index.settings.kind)
             .collect();
         ensure!(
-            settings.public || !model.is_unscreened() && !kinds.contains(&Kind::Unscreened),
+            settings.public || !model.is_unscreened() && !kinds.contains(&IndexKind::Unscreened),
             "the {} was made by malbeot 0.1, which kept every reply, so it may tell one customer's chat to another. \
              Build it again from your logs; or pass --public if anyone who talks to this bot may hear any of its replies",
             if model.is_unscreened() {
@@ -75,15 +76,15 @@ impl Worker {
                 "index"
             }
         );
-        let is_private = model.is_private() || kinds.contains(&Kind::Screened);
+        let is_private = model.is_private() || kinds.contains(&IndexKind::Screened);
         if is_private && kinds.is_empty() {
             tracing::warn!(
                 "this model learnt from private chat and has no index, so it answers only requests with \"reference\": false"
             );
         }
         let policy = Policy {
-            serves_customers: is_private || kinds.contains(&Kind::Faq),
-            has_only_faqs: !kinds.is_empty() && kinds.iter().all(|kind| *kind == Kind::Faq),
+            serves_customers: is_private || kinds.contains(&IndexKind::Faq),
+            has_only_faqs: !kinds.is_empty() && kinds.iter().all(|kind| *kind == IndexKind::Faq),
             is_private,
         };
         let styles = model.styles().to_vec();
@@ -156,9 +157,9 @@ impl Worker {
         let asking = calls
             .iter()
             .map(|call| &call.request)
-            .filter(|request| matches!(request.guide, Guide::Retrieve));
+            .filter(|request| matches!(request.reference_mode, ReferenceMode::Retrieve));
         let queries: Vec<_> = asking
-            .map(|request| Query::new(request.history.turns(), request.style.as_deref()))
+            .map(|request| SearchQuery::new(request.history.turns(), request.style.as_deref()))
             .collect();
         let found = engine::guarded(|| {
             retriever::references(&self.retrievers, &self.info.indexes, &queries)
@@ -166,20 +167,20 @@ impl Worker {
         let (mut found, retrieving) = (found.map(Vec::into_iter), started.elapsed());
         let mut generated = Vec::new();
         for call in calls {
-            let reference = match (&call.request.guide, &mut found) {
-                (Guide::Retrieve, Ok(found)) => found.next().flatten(),
-                (Guide::Retrieve, Err(error)) => {
+            let reference = match (&call.request.reference_mode, &mut found) {
+                (ReferenceMode::Retrieve, Ok(found)) => found.next().flatten(),
+                (ReferenceMode::Retrieve, Err(error)) => {
                     call.caller.finish(Err(anyhow!("{error:#}")));
                     continue;
                 }
-                (Guide::Reference(text), _) => Some(Reference {
+                (ReferenceMode::Reference(text), _) => Some(Reference {
                     text: text.clone(),
                     score: None,
                     context: Vec::new(),
-                    kind: Kind::Public,
+                    kind: IndexKind::Public,
                     needs_staff: false,
                 }),
-                (Guide::NoReference, _) => None,
+                (ReferenceMode::NoReference, _) => None,
             };
             let reply = Reply {
                 text: self.fallback.clone(),
@@ -204,7 +205,7 @@ impl Worker {
         let request = &call.request;
         match choose(
             request.history.message(),
-            &request.guide,
+            &request.reference_mode,
             reply.reference.as_ref(),
             self.policy,
         ) {

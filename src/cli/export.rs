@@ -1,7 +1,7 @@
 //! `malbeot export`
 
 use super::flags::Output;
-use crate::model::{ModelFolder, export};
+use crate::model::{ModelFolder, files::export};
 use anyhow::{Context, Result, ensure};
 
 #[derive(clap::Args)]

@@ -124,19 +124,19 @@ pub fn switch() -> clap::builder::BoolishValueParser {
 }
 
 impl Model {
-    pub fn settings(&self, public: bool) -> bot::Settings {
+    pub fn settings(&self, public: bool) -> bot::BotSettings {
         let index = match self.index[..] {
             [] if self.no_index => IndexChoice::None,
             [] => IndexChoice::OfModel,
             _ => IndexChoice::Folders(self.index.clone()),
         };
-        bot::Settings {
+        bot::BotSettings {
             min_score: self.min_score,
             fallback: self.fallback.clone(),
             handoff: self.handoff.clone(),
             public,
             drafting: !self.no_draft,
-            ..bot::Settings::new(&self.model, index, self.runtime)
+            ..bot::BotSettings::new(&self.model, index, self.runtime)
         }
     }
 }

@@ -4,7 +4,7 @@ use super::flags::{Corpus, Output};
 use crate::{
     dialogue::HISTORY_TURNS,
     model::{Files, Runtime, load_embedder},
-    retrieval::{Index, Kind, Ledger, Method, Settings, starter},
+    retrieval::{Index, IndexKind, IndexSettings, Method, SavedEmbeddings, starter},
     storage::Destination,
 };
 use anyhow::Result;
@@ -38,18 +38,18 @@ impl Args {
         ctrlc::set_handler(crate::train::on_interrupt)?;
         self.corpus.options.published = self.faq;
         let (dialogues, _) = self.corpus.read(&self.runtime, None)?;
-        let embedder = Ledger::open(
+        let embedder = SavedEmbeddings::open(
             &self.output.out,
             load_embedder(&self.embedder, &self.runtime)?,
         )?;
-        let settings = Settings {
+        let settings = IndexSettings {
             embedder: Files::lasting_name(&self.embedder),
             method: self.retrieval,
             history_turns: self.history_turns.into(),
             kind: if self.faq {
-                Kind::Faq
+                IndexKind::Faq
             } else {
-                Kind::of_chat(&dialogues)
+                IndexKind::of_chat(&dialogues)
             },
         };
         let index = Index::build(&dialogues, settings, &embedder, false)?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    server: server::Settings,
+    server: server::ServerSettings,
     /// Write the log as JSON Lines
     #[arg(long, env = "MALBEOT_LOG_JSON", value_parser = switch())]
     pub log_json: bool,

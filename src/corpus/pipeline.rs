@@ -11,7 +11,7 @@ use super::{
     screening::{self, Outcome, PrivateChat},
     sentences::SentenceRow,
     sources::{Content, Input, Visit},
-    speakers::{self, Casting, Speakers},
+    speakers::{self, RoleSource, Speakers},
 };
 use crate::dialogue::{self, Dialogue, HANDED_OFF, Role};
 use anyhow::{Context, Result, bail, ensure};
@@ -104,7 +104,7 @@ impl Collector for Survey<'_> {
     }
 
     fn keep(&mut self, conversation: Conversation) -> Result<()> {
-        self.needs_roles |= self.speakers.casting(&conversation).is_none();
+        self.needs_roles |= self.speakers.role_source(&conversation).is_none();
         if let Some(thread) = conversation.thread {
             *self.threads.entry(thread).or_default() += 1;
         }
@@ -161,9 +161,9 @@ impl Collector for Reading<'_> {
         if conversation.labels != Labels::Names {
             self.speakers.count(&conversation);
         }
-        let casting = self.speakers.casting(&conversation);
-        let casting = casting.ok_or_else(|| self.speakers.no_roles())?;
-        self.summary.roles_assumed |= casting == Casting::Preview;
+        let role_source = self.speakers.role_source(&conversation);
+        let role_source = role_source.ok_or_else(|| self.speakers.no_roles())?;
+        self.summary.roles_assumed |= role_source == RoleSource::Preview;
 
         let count = conversation.messages.len();
         conversation
@@ -179,7 +179,7 @@ impl Collector for Reading<'_> {
             .iter()
             .map(|message| &*message.speaker)
             .collect();
-        let roles = self.speakers.roles(casting, &speakers);
+        let roles = self.speakers.roles(role_source, &speakers);
         let customer_on = |side: Role| {
             let on_side = speakers
                 .iter()
@@ -215,7 +215,7 @@ impl Collector for Reading<'_> {
         };
         self.masker.mask_details(&mut dialogue, &mut self.summary);
 
-        let swapped = (casting == Casting::Everyone).then(|| Dialogue {
+        let swapped = (role_source == RoleSource::Everyone).then(|| Dialogue {
             customer: other_side,
             ..with_roles_swapped(&dialogue)
         });

@@ -38,7 +38,7 @@ pub fn pseudonym(customer: &str) -> String {
 
 /// How the speakers of one conversation get their roles.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Casting {
+pub enum RoleSource {
     /// Their labels are roles.
     Labelled,
     /// `--agent` names the agents.
@@ -82,30 +82,30 @@ impl<'a> Speakers<'a> {
     }
 
     /// `None` if the conversation has no roles and no flag gives them.
-    pub fn casting(&self, conversation: &Conversation) -> Option<Casting> {
+    pub fn role_source(&self, conversation: &Conversation) -> Option<RoleSource> {
         let mut speakers = conversation.messages.iter().map(|message| &message.speaker);
         if speakers.clone().any(|speaker| self.is_agent(speaker)) {
-            Some(Casting::Named)
+            Some(RoleSource::Named)
         } else if speakers.all(|speaker| role(speaker).is_some() || is_system(speaker)) {
-            Some(Casting::Labelled)
+            Some(RoleSource::Labelled)
         } else if !self.agents.is_empty() {
-            Some(Casting::Named)
+            Some(RoleSource::Named)
         } else if self.options.all_speakers {
-            Some(Casting::Everyone)
+            Some(RoleSource::Everyone)
         } else {
-            self.options.preview.then_some(Casting::Preview)
+            self.options.preview.then_some(RoleSource::Preview)
         }
     }
 
     /// The role of each message, given who sent it.
-    pub fn roles(&self, casting: Casting, speakers: &[&str]) -> Vec<Role> {
+    pub fn roles(&self, role_source: RoleSource, speakers: &[&str]) -> Vec<Role> {
         let mut agent = false;
         let roles = speakers.iter().enumerate().map(|(at, &speaker)| {
-            agent = match casting {
-                Casting::Labelled => role(speaker) == Some(Role::Agent),
-                Casting::Named => self.is_agent(speaker),
-                Casting::Everyone => agent ^ (at > 0 && speakers[at - 1] != speaker),
-                Casting::Preview => speaker != speakers[0],
+            agent = match role_source {
+                RoleSource::Labelled => role(speaker) == Some(Role::Agent),
+                RoleSource::Named => self.is_agent(speaker),
+                RoleSource::Everyone => agent ^ (at > 0 && speakers[at - 1] != speaker),
+                RoleSource::Preview => speaker != speakers[0],
             };
             if agent { Role::Agent } else { Role::User }
         });

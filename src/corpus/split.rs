@@ -15,7 +15,7 @@ pub struct SplitOptions {
     pub holdout: Option<f64>,
     /// What is kept whole on one side
     #[arg(long, value_enum, default_value_t)]
-    pub split: Unit,
+    pub split: SplitUnit,
     /// Seeds the split and every other random choice
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
@@ -23,7 +23,7 @@ pub struct SplitOptions {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Unit {
+pub enum SplitUnit {
     /// A dialogue; and all the pairs that have one input
     #[default]
     Input,
@@ -45,7 +45,7 @@ pub struct Split<'a> {
 
 impl SplitOptions {
     pub fn by_pair(&self) -> bool {
-        self.split == Unit::Pair
+        self.split == SplitUnit::Pair
     }
 
     /// How many of `total` items are held out.
@@ -90,7 +90,7 @@ mod tests {
         let split = |seed| {
             SplitOptions {
                 holdout: None,
-                split: Unit::Input,
+                split: SplitUnit::Input,
                 seed,
             }
             .split(&corpus)
@@ -115,7 +115,9 @@ mod tests {
             ..Dialogue::default()
         };
         let corpus: Vec<_> = (0..300).map(pair).collect();
-        for (split, held_out, shared) in [(Unit::Input, 30, false), (Unit::Pair, 60, true)] {
+        for (split, held_out, shared) in
+            [(SplitUnit::Input, 30, false), (SplitUnit::Pair, 60, true)]
+        {
             let sides = SplitOptions {
                 holdout: None,
                 split,

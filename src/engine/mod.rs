@@ -6,20 +6,24 @@ mod draft;
 mod sampling;
 mod scheduler;
 mod search;
+mod step;
 
 use crate::{
     kernels,
-    model::{Decoding, Feed, Generator, SpecialTokens, State, tokenizer::EncodedPrompt},
+    model::{Decoding, Feed, Generator, SpecialTokens, State},
+    tokens::EncodedPrompt,
 };
 use anyhow::{Result, anyhow};
 use scheduler::{Cost, Scheduler};
-use search::{Progress, Search};
+use search::Search;
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     time::Instant,
 };
+use step::StepOutcome;
 
-/// A step of up to this many rows waits on the weights, not on arithmetic: drafts may fill it.
+/// A step of up to this many rows is bound by memory and costs no more than one row, so drafted
+/// tokens may fill the spare rows.
 const FREE_ROWS: usize = 6;
 
 /// One reply to generate.
@@ -134,12 +138,12 @@ impl<T> Engine<T> {
         };
         for (mut running, progress) in std::mem::take(&mut self.running).into_iter().zip(progress) {
             match progress {
-                Progress::Going => self.running.push(running),
-                Progress::Branched(parents) => {
+                StepOutcome::Going => self.running.push(running),
+                StepOutcome::Branched(parents) => {
                     running.states = branch(running.states, &parents);
                     self.running.push(running);
                 }
-                Progress::Done(tokens, finish) => {
+                StepOutcome::Done(tokens, finish) => {
                     ended.push((
                         running.ticket,
                         Ok(Completion {
@@ -149,7 +153,7 @@ impl<T> Engine<T> {
                         }),
                     ));
                 }
-                Progress::Stuck => ended.push((
+                StepOutcome::Stuck => ended.push((
                     running.ticket,
                     Err(anyhow!("the model gave no token a chance")),
                 )),
@@ -192,7 +196,7 @@ impl<T> Engine<T> {
         }
     }
 
-    fn advance(&mut self) -> Result<Vec<Progress>> {
+    fn advance(&mut self) -> Result<Vec<StepOutcome>> {
         let sequences = self
             .running
             .iter()
@@ -222,7 +226,7 @@ impl<T> Engine<T> {
                 (
                     &mut running.search,
                     rows.by_ref().take(count).collect(),
-                    Progress::Stuck,
+                    StepOutcome::Stuck,
                 )
             })
             .collect();

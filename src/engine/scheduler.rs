@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 const MAX_SEQUENCES: usize = 128;
 /// The prompt tokens read between two steps, which bounds how long running replies are held up.
 const PROMPT_TOKENS: usize = 512;
-/// So many more may come from short prompts that overtake long ones.
+/// Short prompts that overtake long ones may add this many tokens.
 const OVERTAKING_TOKENS: usize = 128;
 
 #[derive(Clone, Copy)]

@@ -1,20 +1,11 @@
-//! One job's way to its reply: greedy (with drafts), sampled, or by beams.
+//! Decodes one job's reply: greedy (with drafts), sampled, or by beams.
 
-use super::{Finish, Job, beam::Beams, constraints::Constraints, draft, sampling};
+use super::{Job, beam::Beams, constraints::Constraints, draft, sampling, step::StepOutcome};
 use crate::{
     kernels,
     model::{Decoding, SpecialTokens},
 };
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
-
-pub enum Progress {
-    Going,
-    /// The sequences are new; each continues the old one at this place.
-    Branched(Vec<usize>),
-    Done(Vec<u32>, Finish),
-    /// Every token is banned, or the logits are not numbers.
-    Stuck,
-}
 
 enum Strategy {
     Greedy,
@@ -89,7 +80,7 @@ impl Search {
     }
 
     /// Takes the logits of the tokens that [`Search::unread`] gave.
-    pub fn advance(&mut self, logits: &mut [&mut [f32]], special: &SpecialTokens) -> Progress {
+    pub fn advance(&mut self, logits: &mut [&mut [f32]], special: &SpecialTokens) -> StepOutcome {
         let rules = Constraints {
             decoding: &self.decoding,
             special,
@@ -111,10 +102,10 @@ impl Search {
                 _ => kernels::top_k(logits, 1).first().map(|&(token, _)| token),
             };
             let Some(next) = next else {
-                return Progress::Stuck;
+                return StepOutcome::Stuck;
             };
             if let Some((reply, finish)) = rules.ending(tokens, next) {
-                return Progress::Done(reply, finish);
+                return StepOutcome::Done(reply, finish);
             }
             self.read = tokens.len();
             tokens.push(next);
@@ -122,6 +113,6 @@ impl Search {
                 break;
             }
         }
-        Progress::Going
+        StepOutcome::Going
     }
 }

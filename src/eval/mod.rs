@@ -4,11 +4,13 @@ pub mod metrics;
 
 mod retrieval;
 mod table;
+mod unseen;
 
 use crate::{
-    bot::{Bot, Guide, Reply, Request},
+    bot::{Bot, BotSettings, IndexChoice, ReferenceMode, Reply, Request, Retriever},
+    corpus::split::SplitOptions,
     dialogue::{Dialogue, History, Pair},
-    model::Embedder,
+    model::{Embedder, ModelFolder},
     progress,
     retrieval::{Index, Miner},
 };
@@ -17,25 +19,31 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use std::{collections::HashMap, fmt};
 use table::{Answers, Truth};
-pub use table::{Table, Unit};
+pub use table::{ScoreTable, TokenUnit};
+pub use unseen::Unseen;
 
-/// A model, and what it is measured with.
-pub struct Trial<'a> {
-    /// Retrieves from `index`.
-    pub bot: &'a Bot,
-    /// The paper's baseline: a model trained without references.
-    pub baseline: Option<&'a Bot>,
-    /// Holds none of the dialogues to be scored. Its replies are the mining pool too.
-    pub index: Option<(&'a Index, &'a dyn Embedder)>,
+/// What is scored, besides the served replies.
+pub struct EvalOptions<'a> {
     /// With this, the paper's protocol is scored too.
     pub mining_threshold: Option<f32>,
     /// Whether retrieval is also scored by itself, under each method.
     pub every_method: bool,
-    pub units: &'a [Unit<'a>],
-    /// Whole dialogues are scored until there are so many replies.
+    pub units: &'a [TokenUnit<'a>],
+    /// Whole dialogues are scored until there are this many replies.
     pub most_replies: usize,
-    /// Dialogues whose replies to a held-out history are BLEU references too.
-    pub other_truths: &'a [&'a Dialogue],
+    /// If it is by pair, all of the corpus's replies to a held-out history are BLEU references.
+    pub split: &'a SplitOptions,
+    pub corpus: &'a [Dialogue],
+}
+
+/// A running model, and what it is measured with.
+pub struct Evaluator<'a> {
+    pub bot: Bot,
+    /// The paper's baseline: a model trained without references.
+    baseline: Option<Bot>,
+    /// Holds none of the dialogues to be scored. Its replies are the mining pool too.
+    index: Option<(&'a Index, &'a dyn Embedder)>,
+    options: EvalOptions<'a>,
 }
 
 /// Tables of the same rows, one for each unit.
@@ -43,7 +51,7 @@ pub struct Trial<'a> {
 pub struct Section {
     pub title: &'static str,
     pub replies: usize,
-    pub tables: Vec<Table>,
+    pub tables: Vec<ScoreTable>,
 }
 
 #[derive(Debug, Serialize)]
@@ -75,9 +83,9 @@ struct Case<'a> {
 fn ask<'a>(
     bot: &Bot,
     label: &str,
-    asked: impl Iterator<Item = (Pair<'a>, Guide)>,
+    asked: impl Iterator<Item = (Pair<'a>, ReferenceMode)>,
 ) -> Result<Vec<Reply>> {
-    let request = |(pair, guide): (Pair, Guide)| {
+    let request = |(pair, reference_mode): (Pair, ReferenceMode)| {
         let history = History::new(pair.history.iter().map(|turn| (turn.role, &turn.text)))?;
         let style = pair
             .style
@@ -85,7 +93,7 @@ fn ask<'a>(
             .filter(|style| bot.info.styles.contains(style));
         Ok(Request {
             style,
-            guide,
+            reference_mode,
             ..Request::new(history)
         })
     };
@@ -99,15 +107,15 @@ fn ask<'a>(
 /// Up to `count` served replies, spread over the pairs.
 pub fn samples(bot: &Bot, pairs: &[Pair], count: usize) -> Result<Vec<Sample>> {
     let chosen = pairs.iter().step_by(pairs.len().div_ceil(count).max(1));
-    let guide = if bot.info.indexes.is_empty() {
-        Guide::NoReference
+    let reference_mode = if bot.info.indexes.is_empty() {
+        ReferenceMode::NoReference
     } else {
-        Guide::Retrieve
+        ReferenceMode::Retrieve
     };
     let replies = ask(
         bot,
         "sampling",
-        chosen.clone().map(|&pair| (pair, guide.clone())),
+        chosen.clone().map(|&pair| (pair, reference_mode.clone())),
     )?;
     let samples = chosen.zip(replies).map(|(pair, reply)| Sample {
         history: pair.shown_history(),
@@ -122,7 +130,7 @@ fn generated(
     bot: &Bot,
     name: &'static str,
     cases: &[Case],
-    guide: impl Fn(usize) -> Guide,
+    reference_mode: impl Fn(usize) -> ReferenceMode,
 ) -> Result<Answers> {
     let replies = ask(
         bot,
@@ -130,7 +138,7 @@ fn generated(
         cases
             .iter()
             .enumerate()
-            .map(|(at, case)| (case.pair, guide(at))),
+            .map(|(at, case)| (case.pair, reference_mode(at))),
     )?;
     let copies: Vec<bool> = replies
         .iter()
@@ -145,7 +153,36 @@ fn generated(
     })
 }
 
-impl Trial<'_> {
+impl<'a> Evaluator<'a> {
+    /// Starts the model in `settings` on `retriever`'s index. For a model that takes no reference,
+    /// the index only gives rows to compare with.
+    pub fn start(
+        settings: BotSettings,
+        baseline: Option<&str>,
+        retriever: Option<&'a Retriever>,
+        mut options: EvalOptions<'a>,
+    ) -> Result<Self> {
+        let takes_reference = !ModelFolder::open(&settings.model)?.takes_no_reference();
+        options.mining_threshold = options.mining_threshold.filter(|_| takes_reference);
+        options.every_method &= takes_reference;
+        let index = match retriever {
+            Some(retriever) if takes_reference => IndexChoice::Built(retriever.index.clone()),
+            _ => IndexChoice::None,
+        };
+        let baseline = baseline.map(|model| {
+            Bot::start(BotSettings {
+                public: settings.public,
+                ..BotSettings::new(model, IndexChoice::None, settings.runtime)
+            })
+        });
+        Ok(Self {
+            baseline: baseline.transpose()?,
+            bot: Bot::start(BotSettings { index, ..settings })?,
+            index: retriever.map(|retriever| (&*retriever.index, &*retriever.embedder as _)),
+            options,
+        })
+    }
+
     fn window(&self) -> usize {
         self.index
             .map_or(0, |(index, _)| index.settings.history_turns)
@@ -158,7 +195,7 @@ impl Trial<'_> {
         dialogues.sort_by_cached_key(|dialogue| dialogue.fingerprint());
         let window = self.window();
         for (dialogue, turns) in dialogues.iter().enumerate() {
-            if cases.len() < self.most_replies {
+            if cases.len() < self.options.most_replies {
                 cases.extend(turns.pairs(window).map(|pair| Case { pair, dialogue }));
             }
         }
@@ -166,17 +203,17 @@ impl Trial<'_> {
 
         let mut unguided = Vec::new();
         for (bot, name) in [
-            (self.baseline, "baseline model"),
-            (Some(self.bot), "no reference"),
+            (self.baseline.as_ref(), "baseline model"),
+            (Some(&self.bot), "no reference"),
         ] {
             unguided.extend(
-                bot.map(|bot| generated(bot, name, &cases, |_| Guide::NoReference))
+                bot.map(|bot| generated(bot, name, &cases, |_| ReferenceMode::NoReference))
                     .transpose()?,
             );
         }
         let paper = self
             .index
-            .zip(self.mining_threshold)
+            .zip(self.options.mining_threshold)
             .map(|(index, threshold)| self.paper(&cases, &unguided, index, threshold))
             .transpose()?;
         let mut answers = unguided;
@@ -194,14 +231,16 @@ impl Trial<'_> {
             answers.insert(1, retrieval::bare("bare retrieved reference", &found));
         }
         if !self.bot.info.indexes.is_empty() {
-            answers.push(generated(self.bot, "served", &cases, |_| Guide::Retrieve)?);
+            answers.push(generated(&self.bot, "served", &cases, |_| {
+                ReferenceMode::Retrieve
+            })?);
         }
         Ok(Evaluation {
             dialogues: cases.last().map_or(0, |case| case.dialogue + 1),
             served: self.section("As served: the reference is retrieved from the history. Only this predicts real use.", &cases, &answers)?,
             paper: paper.flatten(),
-            retrieval: self.index.filter(|_| self.every_method).map(|(index, embedder)| self.compare(index, embedder, &cases)).transpose()?,
-            samples: samples(self.bot, &cases.iter().map(|case| case.pair).collect::<Vec<_>>(), 10)?,
+            retrieval: self.index.filter(|_| self.options.every_method).map(|(index, embedder)| self.compare(index, embedder, &cases)).transpose()?,
+            samples: samples(&self.bot, &cases.iter().map(|case| case.pair).collect::<Vec<_>>(), 10)?,
         })
     }
 
@@ -228,8 +267,8 @@ impl Trial<'_> {
             ..*all
         };
         let mut answers: Vec<_> = unguided.iter().map(of_mined).collect();
-        let guided = generated(self.bot, "paper's protocol", &cases, |at| {
-            Guide::Reference(references[at].clone())
+        let guided = generated(&self.bot, "paper's protocol", &cases, |at| {
+            ReferenceMode::Reference(references[at].clone())
         })?;
         answers.extend([
             Answers {
@@ -254,16 +293,19 @@ impl Trial<'_> {
             });
         let truths: Vec<_> = truths.collect();
         let others = self
-            .other_truths
+            .options
+            .corpus
             .iter()
+            .filter(|_| self.options.split.by_pair())
             .flat_map(|dialogue| dialogue.pairs(self.window()));
         let others: Vec<_> = others
             .filter_map(|pair| Some((*histories.get(&(pair.history, pair.style))?, pair.reply)))
             .collect();
         let tables = self
+            .options
             .units
             .iter()
-            .map(|&unit| Table::new(unit, &truths, &others, answers));
+            .map(|&unit| ScoreTable::new(unit, &truths, &others, answers));
         Ok(Section {
             title,
             replies: cases.len(),

@@ -1,9 +1,9 @@
 //! Retrieval by itself, under each method: the paper's Table 5, with numbers.
 
-use super::{Case, Section, Trial, table::Answers};
+use super::{Case, Evaluator, Section, table::Answers};
 use crate::{
     model::Embedder,
-    retrieval::{Index, Match, Method, Query},
+    retrieval::{Index, Match, Method, SearchQuery},
 };
 use anyhow::Result;
 use serde::Serialize;
@@ -37,9 +37,9 @@ pub(super) fn search(
     cases: &[Case],
     exact: bool,
 ) -> Result<Vec<Option<Match>>> {
-    let queries = cases.iter().map(|case| Query {
+    let queries = cases.iter().map(|case| SearchQuery {
         exact,
-        ..Query::new(case.pair.history, case.pair.style)
+        ..SearchQuery::new(case.pair.history, case.pair.style)
     });
     index.search(&queries.collect::<Vec<_>>(), embedder)
 }
@@ -59,7 +59,7 @@ pub(super) fn bare(name: &'static str, found: &[Option<Match>]) -> Answers {
     }
 }
 
-impl Trial<'_> {
+impl Evaluator<'_> {
     pub(super) fn compare(
         &self,
         own: &Index,

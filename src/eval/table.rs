@@ -1,7 +1,7 @@
 //! Rows of replies scored side by side, with bootstrap intervals.
 
 use super::metrics::{self, BleuCounts, Tokens};
-use crate::model::Morphemes;
+use crate::tokens::Morphemes;
 use anyhow::Result;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde::Serialize;
@@ -14,7 +14,7 @@ pub const COLUMNS: [&str; 7] = [
 
 /// What counts as a token.
 #[derive(Clone, Copy)]
-pub enum Unit<'a> {
+pub enum TokenUnit<'a> {
     /// What stands between spaces.
     Word,
     /// Spaces aside.
@@ -22,7 +22,7 @@ pub enum Unit<'a> {
     Morpheme(&'a Morphemes),
 }
 
-impl Unit<'_> {
+impl TokenUnit<'_> {
     fn name(self) -> &'static str {
         match self {
             Self::Word => "word",
@@ -87,7 +87,7 @@ pub struct Gain {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Table {
+pub struct ScoreTable {
     pub unit: &'static str,
     pub rows: Vec<Row>,
     pub gains: Vec<Gain>,
@@ -135,11 +135,11 @@ fn interval(mut values: impl Iterator<Item = f64>) -> Score {
     }
 }
 
-impl Table {
+impl ScoreTable {
     /// There must be at least one truth, and one way of answering. `others` are further replies to
     /// numbered histories.
     pub fn new(
-        unit: Unit,
+        unit: TokenUnit,
         truths: &[Truth],
         others: &[(usize, &str)],
         answers: &[Answers],
@@ -280,7 +280,7 @@ fn resample(dialogues: &[Sums]) -> Vec<[f64; 7]> {
         .collect()
 }
 
-impl fmt::Display for Table {
+impl fmt::Display for ScoreTable {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.cells().iter().try_for_each(|line| {
             write!(f, "{:<38}", line[0])?;

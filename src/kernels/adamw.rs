@@ -2,6 +2,7 @@
 
 use super::{Isa, lanes::Lanes, pool};
 use half::bf16;
+use std::ptr::NonNull;
 use tch::{Device, Kind, Tensor};
 
 const CHUNK: usize = 1 << 16;
@@ -21,15 +22,36 @@ pub struct AdamStep {
     pub keep: f32,
 }
 
-/// A tensor's memory, as numbers of its own size.
-///
-/// # Safety
-/// Nothing else uses the tensor's memory in a conflicting way while the slice lives.
-unsafe fn elements<'a, T: bytemuck::Pod>(tensor: &Tensor, kind: Kind) -> &'a mut [T] {
+/// What AdamW keeps of a parameter, in f32.
+pub struct AdamState {
+    pub weights: Tensor,
+    /// The gradient's first moment.
+    pub mean: Tensor,
+    /// Its second moment.
+    pub variance: Tensor,
+}
+
+/// Where a contiguous CPU tensor of `kind` has its elements.
+fn elements<T: bytemuck::Pod>(tensor: &Tensor, kind: Kind) -> *mut [T] {
     assert!(tensor.device() == Device::Cpu && tensor.is_contiguous() && tensor.kind() == kind);
     assert_eq!(kind.elt_size_in_bytes(), size_of::<T>());
-    // SAFETY: a contiguous CPU tensor is `numel` elements; exclusive by the contract.
-    unsafe { std::slice::from_raw_parts_mut(tensor.data_ptr().cast(), tensor.numel()) }
+    // An empty tensor's pointer is null, which a slice's must not be.
+    let start = NonNull::new(tensor.data_ptr().cast()).unwrap_or(NonNull::dangling());
+    std::ptr::slice_from_raw_parts_mut(start.as_ptr(), tensor.numel())
+}
+
+/// Tensors can be views of one buffer, so a `&mut Tensor` does not prove that its memory is its own.
+fn assert_disjoint(tensors: &[&Tensor]) {
+    let bytes = |tensor: &&Tensor| {
+        let start = tensor.data_ptr() as usize;
+        start..start + tensor.numel() * tensor.kind().elt_size_in_bytes()
+    };
+    let mut ranges: Vec<_> = tensors.iter().map(bytes).collect();
+    ranges.sort_by_key(|range| range.start);
+    assert!(
+        ranges.windows(2).all(|two| two[0].end <= two[1].start),
+        "the tensors overlap"
+    );
 }
 
 /// A run of one parameter: its f32 weights and two moments, and its gradient.
@@ -44,30 +66,29 @@ enum Gradient<'a> {
     Bf16(&'a [u16], &'a mut [u16]),
 }
 
-/// Updates f32 `[weights, mean, variance]` on the CPU. A bf16 gradient's `working` copy of the
-/// weights is refreshed in the same pass.
-pub fn adamw(step: AdamStep, state: [&mut Tensor; 3], gradient: &Tensor, working: &Tensor) {
-    let mut starts: Vec<_> = state.iter().map(|tensor| tensor.data_ptr()).collect();
-    starts.push(gradient.data_ptr());
-    starts.extend((gradient.kind() == Kind::BFloat16).then(|| working.data_ptr()));
-    assert!((1..starts.len()).all(|at| !starts[..at].contains(&starts[at])));
+/// Updates a parameter on the CPU. With a bf16 gradient, the `working` copy of the weights is
+/// refreshed in the same pass. Panics if the tensors differ in size or share memory.
+pub fn adamw(step: AdamStep, state: &mut AdamState, gradient: &Tensor, working: &mut Tensor) {
+    let mut tensors = vec![&state.weights, &state.mean, &state.variance, gradient];
+    tensors.extend((gradient.kind() != Kind::Float).then_some(&*working));
     assert!(
-        state
+        tensors
             .iter()
             .all(|tensor| tensor.numel() == gradient.numel())
     );
-    // SAFETY: the tensors are distinct, and not `Sync`, so no other thread has them.
+    assert_disjoint(&tensors);
+    // SAFETY: each pointer covers a live tensor's memory, and no two of those overlap.
     let mut runs: Vec<Run> = unsafe {
-        let [weights, mean, variance] =
-            state.map(|tensor| elements(tensor, Kind::Float).chunks_mut(CHUNK));
+        let [weights, mean, variance] = [&state.weights, &state.mean, &state.variance]
+            .map(|tensor| (*elements(tensor, Kind::Float)).chunks_mut(CHUNK));
         let gradients: Vec<_> = if gradient.kind() == Kind::Float {
-            elements(gradient, Kind::Float)
+            (*elements(gradient, Kind::Float))
                 .chunks(CHUNK)
                 .map(Gradient::F32)
                 .collect()
         } else {
-            let working = elements(working, Kind::BFloat16).chunks_mut(CHUNK);
-            let pairs = elements(gradient, Kind::BFloat16)
+            let working = (*elements(working, Kind::BFloat16)).chunks_mut(CHUNK);
+            let pairs = (*elements(gradient, Kind::BFloat16))
                 .chunks(CHUNK)
                 .zip(working);
             pairs
@@ -145,11 +166,37 @@ pub fn sum_of_squares(tensor: &Tensor) -> f64 {
         });
         sums.into_iter().map(f64::from).sum()
     }
-    // SAFETY: only read, and a tensor is not `Sync`, so no other thread has it.
+    // SAFETY: the pointer covers a live tensor's memory, which is only read.
     unsafe {
         match tensor.kind() {
-            Kind::Float => of(elements(tensor, Kind::Float), |x: f32| x),
-            _ => of(elements(tensor, Kind::BFloat16), widen),
+            Kind::Float => of(&*elements(tensor, Kind::Float), |x: f32| x),
+            _ => of(&*elements(tensor, Kind::BFloat16), widen),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[should_panic = "the tensors overlap"]
+    fn views_that_share_memory_are_refused() {
+        let zeros = |len| Tensor::zeros([len], tch::kind::FLOAT_CPU);
+        let buffer = zeros(12);
+        let mut state = AdamState {
+            weights: buffer.narrow(0, 0, 8),
+            mean: buffer.narrow(0, 4, 8),
+            variance: zeros(8),
+        };
+        let step = AdamStep {
+            clip: 1.0,
+            betas: [0.9, 0.999],
+            rate: 0.1,
+            correction: 1.0,
+            epsilon: 1e-8,
+            keep: 1.0,
+        };
+        adamw(step, &mut state, &zeros(8), &mut zeros(8));
     }
 }

@@ -19,21 +19,28 @@ const PAGE: usize = LANES;
 /// For each head a page holds keys as `[dim][position]`, then values as `[position][dim]`, with
 /// `dim` padded to whole lanes.
 #[derive(Clone, Default)]
-pub struct KeyValues {
+pub struct KvCache {
     pages: Vec<Arc<Buffer<f16>>>,
     len: usize,
 }
 
-impl KeyValues {
+impl KvCache {
     /// Forgets every position from `len` on.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }
 }
 
+/// Attention's width, and the number of heads that share it.
+#[derive(Clone, Copy)]
+pub struct Heads {
+    pub width: usize,
+    pub count: usize,
+}
+
 /// Some rows of queries, and what they attend to.
-pub struct Query<'a> {
-    pub cache: &'a KeyValues,
+pub struct AttentionQuery<'a> {
+    pub cache: &'a KvCache,
     pub rows: Range<usize>,
     /// The rows are the cache's last positions, and each sees none after its own.
     pub causal: bool,
@@ -62,11 +69,14 @@ impl Head {
 
 /// Appends rows to caches. The last `2 * width` columns of `x` are the keys, then the values; with
 /// only `width`, a row is both.
-pub fn remember(
+pub fn append_kv(
     isa: Isa,
     x: &Matrix,
-    [width, heads]: [usize; 2],
-    caches: &mut [(&mut KeyValues, Range<usize>)],
+    Heads {
+        width,
+        count: heads,
+    }: Heads,
+    caches: &mut [(&mut KvCache, Range<usize>)],
 ) {
     let dim = width / heads;
     for (cache, rows) in caches.iter_mut() {
@@ -140,7 +150,15 @@ fn halves<V: Lanes>(values: &[f32]) -> [f16; LANES] {
 
 /// Scaled dot-product attention. The first `width` columns of `x` are the queries; the rows of
 /// `queries` follow one another.
-pub fn attend(isa: Isa, x: &Matrix, [width, heads]: [usize; 2], queries: &[Query]) -> Matrix {
+pub fn attend(
+    isa: Isa,
+    x: &Matrix,
+    Heads {
+        width,
+        count: heads,
+    }: Heads,
+    queries: &[AttentionQuery],
+) -> Matrix {
     thread_local!(static SCORES: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
     assert!(
         queries
@@ -178,7 +196,7 @@ pub fn attend(isa: Isa, x: &Matrix, [width, heads]: [usize; 2], queries: &[Query
 struct Work<'a> {
     x: &'a Matrix,
     out: &'a Matrix,
-    query: &'a Query<'a>,
+    query: &'a AttentionQuery<'a>,
     head: Head,
 }
 
@@ -354,17 +372,18 @@ mod tests {
     fn attend_all(
         isa: Isa,
         values: &[f32],
-        shape: [usize; 2],
-        cache: &mut KeyValues,
+        [width, count]: [usize; 2],
+        cache: &mut KvCache,
         causal: bool,
     ) -> Matrix {
-        let x = Matrix::from_rows(values, 3 * shape[0]);
-        remember(isa, &x, shape, &mut [(cache, 0..x.rows())]);
+        let x = Matrix::from_rows(values, 3 * width);
+        let shape = Heads { width, count };
+        append_kv(isa, &x, shape, &mut [(cache, 0..x.rows())]);
         attend(
             isa,
             &x,
             shape,
-            &[Query {
+            &[AttentionQuery {
                 cache,
                 rows: 0..x.rows(),
                 causal,
@@ -402,7 +421,7 @@ mod tests {
                     isa,
                     &values,
                     [width, heads],
-                    &mut KeyValues::default(),
+                    &mut KvCache::default(),
                     causal,
                 );
                 for (row, expected) in expected.iter().enumerate() {
@@ -422,8 +441,8 @@ mod tests {
     fn stepping_rewinding_and_forking_change_no_bit() {
         let (shape, values) = ([96, 2], wave(40, 288));
         for isa in Isa::supported() {
-            let whole = attend_all(isa, &values, shape, &mut KeyValues::default(), true);
-            let mut cache = KeyValues::default();
+            let whole = attend_all(isa, &values, shape, &mut KvCache::default(), true);
+            let mut cache = KvCache::default();
             for (row, next) in values.chunks(288).enumerate() {
                 attend_all(isa, &values[..3 * 288], shape, &mut cache, true);
                 cache.truncate(row);

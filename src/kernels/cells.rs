@@ -2,12 +2,28 @@
 //! in a pass of its own it would wait for the other threads' caches.
 
 use super::{
-    Activation, Isa, Matrix, PackedLinear, Table,
+    Activation, EmbeddingTable, Isa, Matrix, PackedLinear,
     lanes::{LANES, Lanes, groups, groups_mut},
-    linear::{Outputs, PANEL},
+    linear::Outputs,
     pool, prefetch,
+    products::PANEL,
 };
 use half::{f16, slice::HalfFloatSliceExt};
+
+/// A recurrent layer's last output and its cell state, with a row for each sequence.
+pub struct Hidden<Rows> {
+    pub output: Rows,
+    pub state: Rows,
+}
+
+impl<Rows> Hidden<Rows> {
+    pub fn map(self, change: impl Fn(Rows) -> Rows) -> Self {
+        Self {
+            output: change(self.output),
+            state: change(self.state),
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Cell {
@@ -35,7 +51,7 @@ impl TokenProducts {
     const TOGETHER: usize = 48;
 
     /// None if it would be too large.
-    pub fn new(tokens: &Table, linear: &PackedLinear) -> Option<Self> {
+    pub fn new(tokens: &EmbeddingTable, linear: &PackedLinear) -> Option<Self> {
         let stride = linear.outputs().next_multiple_of(PANEL);
         let len = Some(tokens.rows() * stride).filter(|&len| len <= Self::LARGEST)?;
         let mut halves = bytemuck::zeroed_vec::<f16>(len);
@@ -102,14 +118,14 @@ impl Cell {
     }
 
     /// Runs a layer over time, and gives its output for each row of `inputs`.
-    /// A step has `counts[time]` of those rows, and moves on as many rows of `hidden`, which is
-    /// the output and the state. Both products' weights come from [`Cell::pack`].
+    /// A step has `counts[time]` of those rows, and updates that many rows of the hidden state.
+    /// Both products' weights come from [`Cell::pack`].
     pub fn run(
         self,
         isa: Isa,
         inputs: Inputs,
         recurrent: &PackedLinear,
-        [output, state]: &mut [Matrix; 2],
+        Hidden { output, state }: &mut Hidden<Matrix>,
         counts: &[usize],
     ) -> Matrix {
         assert_eq!(output.values.len(), state.values.len());

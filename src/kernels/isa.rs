@@ -86,7 +86,7 @@ fn detected(level: Level) -> bool {
         Level::Portable => true,
         Level::Avx2 => has!("avx2", "fma", "f16c"),
         Level::Avx512Vnni => has!("avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni"),
-        Level::Amx => super::amx::available(),
+        Level::Amx => super::products::amx::available(),
     }
 }
 

@@ -1,8 +1,7 @@
 //! A linear layer with int8 weights, packed once in the order that the CPU reads them.
-//!
-//! A *strip* holds sixteen outputs as `[inputs / 4][16][4]` bytes, which is VNNI's and AMX's
-//! order. Four strips make a *panel*, the unit of work of a thread.
 
+#[cfg(target_arch = "x86_64")]
+use super::products::{amx, avx2, vnni};
 use super::{
     Isa, Matrix,
     isa::Level,
@@ -10,18 +9,15 @@ use super::{
     matrix::LEAST_SCALE,
     memory::Buffer,
     pool,
-    short_sums::{self, Totals},
+    products::{
+        Block, PANEL, Sums,
+        short_sums::{self, Totals},
+    },
 };
-#[cfg(target_arch = "x86_64")]
-use super::{amx, products};
 use std::{cell::RefCell, ops::Range};
 
-pub const PANEL: usize = 4 * LANES;
 /// A thread keeps about this many bytes of input in its cache while the panels pass.
 const INPUT_BYTES: usize = 192 << 10;
-
-/// The integer sums of one block.
-pub type Sums = [[i32; PANEL]; 32];
 
 #[repr(align(64))]
 struct Scratch(Sums);
@@ -53,20 +49,6 @@ pub struct PackedLinear {
     panels: Vec<Columns>,
     inputs: usize,
     outputs: usize,
-}
-
-/// As many rows as fit the registers, and the panel to multiply them by.
-pub struct Block<'a> {
-    pub inputs: &'a [u8],
-    pub weights: &'a [i8],
-    pub rows: usize,
-    /// The padded number of inputs.
-    pub depth: usize,
-    /// Whether the panel may still be on its way from memory.
-    pub first: bool,
-    /// This block's part of the next panel, to prefetch at `pace` bytes for each four inputs.
-    pub upcoming: *const i8,
-    pub pace: usize,
 }
 
 impl PackedLinear {
@@ -186,34 +168,32 @@ impl PackedLinear {
     /// True if the rows' zero points have been taken off the sums.
     fn multiply(&self, block: &Block, panel: usize, ranges: &[[f32; 2]], sums: &mut Sums) -> bool {
         assert!(block.inputs.len() >= block.rows * block.depth);
-        // A recurrent layer starts from such rows.
+        // Rows of zeros need no product. A recurrent layer starts from them.
         if ranges.iter().all(|&[scale, _]| scale == LEAST_SCALE) {
             sums[..block.rows].fill([0; PANEL]);
             return true;
         }
-        let (level, each) = (
-            self.isa.level(),
-            PANEL / LANES * block.depth / short_sums::RUN,
-        );
-        let totals = || &self.short_totals[panel * each..][..each];
+        let level = self.isa.level();
+        let per_panel = PANEL / LANES * block.depth / short_sums::RUN;
+        let totals = || &self.short_totals[panel * per_panel..][..per_panel];
         // SAFETY: the CPU has `self.isa`, and each kernel gets the rows it is built for.
         #[cfg(target_arch = "x86_64")]
         unsafe {
             match (level, block.rows) {
                 (Level::Portable, _) => block.portable_product(sums),
                 // So few rows wait on memory, and the totals would be more to read.
-                (Level::Avx2, 1) => products::avx2::<1, 4>(block, sums),
-                (Level::Avx2, 2) => products::avx2::<2, 2>(block, sums),
-                (Level::Avx2, 3) => products::avx2_short::<3>(block, totals(), ranges, sums),
-                (Level::Avx2, 4) => products::avx2_short::<4>(block, totals(), ranges, sums),
-                (Level::Avx2, 5) => products::avx2_short::<5>(block, totals(), ranges, sums),
-                (Level::Avx2, _) => products::avx2_short::<6>(block, totals(), ranges, sums),
-                (_, 1) => products::vnni::<1>(block, sums),
-                (_, 2) => products::vnni::<2>(block, sums),
-                (_, 3) => products::vnni::<3>(block, sums),
-                (_, 4) => products::vnni::<4>(block, sums),
-                (_, 5) => products::vnni::<5>(block, sums),
-                (_, 6) => products::vnni::<6>(block, sums),
+                (Level::Avx2, 1) => avx2::product::<1, 4>(block, sums),
+                (Level::Avx2, 2) => avx2::product::<2, 2>(block, sums),
+                (Level::Avx2, 3) => avx2::short_product::<3>(block, totals(), ranges, sums),
+                (Level::Avx2, 4) => avx2::short_product::<4>(block, totals(), ranges, sums),
+                (Level::Avx2, 5) => avx2::short_product::<5>(block, totals(), ranges, sums),
+                (Level::Avx2, _) => avx2::short_product::<6>(block, totals(), ranges, sums),
+                (_, 1) => vnni::product::<1>(block, sums),
+                (_, 2) => vnni::product::<2>(block, sums),
+                (_, 3) => vnni::product::<3>(block, sums),
+                (_, 4) => vnni::product::<4>(block, sums),
+                (_, 5) => vnni::product::<5>(block, sums),
+                (_, 6) => vnni::product::<6>(block, sums),
                 (_, rows) => {
                     assert!(
                         block.inputs.len() >= rows.next_multiple_of(amx::TILE_ROWS) * block.depth
@@ -225,25 +205,6 @@ impl PackedLinear {
         #[cfg(not(target_arch = "x86_64"))]
         block.portable_product(sums);
         level == Level::Avx2 && block.rows > 2
-    }
-}
-
-impl Block<'_> {
-    pub fn portable_product(&self, sums: &mut Sums) {
-        for (sums, row) in sums[..self.rows]
-            .iter_mut()
-            .zip(self.inputs.chunks(self.depth))
-        {
-            for (output, sum) in sums.iter_mut().enumerate() {
-                let strip = &self.weights[output / LANES * LANES * self.depth..];
-                let weight = |at: usize| strip[at / 4 * 64 + output % LANES * 4 + at % 4];
-                let products = row
-                    .iter()
-                    .enumerate()
-                    .map(|(at, &x)| i32::from(x) * i32::from(weight(at)));
-                *sum = products.sum();
-            }
-        }
     }
 }
 

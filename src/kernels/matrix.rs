@@ -4,9 +4,9 @@ use super::{
     Isa,
     isa::Level,
     lanes::{LANES, Lanes, groups, groups_mut},
-    linear::PANEL,
     memory::Buffer,
-    pool, short_sums,
+    pool,
+    products::{PANEL, short_sums},
 };
 use std::sync::OnceLock;
 

@@ -6,8 +6,6 @@
 #[macro_use]
 mod isa;
 mod adamw;
-#[cfg(target_arch = "x86_64")]
-mod amx;
 mod attention;
 mod cells;
 mod lanes;
@@ -15,21 +13,19 @@ mod linear;
 mod matrix;
 mod memory;
 mod pool;
-#[cfg(target_arch = "x86_64")]
 mod products;
 mod rows;
 mod scan;
-mod short_sums;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use adamw::{AdamStep, adamw, sum_of_squares};
-pub use attention::{KeyValues, Query, attend, remember};
-pub use cells::{Cell, Inputs, TokenProducts};
+pub use adamw::{AdamState, AdamStep, adamw, sum_of_squares};
+pub use attention::{AttentionQuery, Heads, KvCache, append_kv, attend};
+pub use cells::{Cell, Hidden, Inputs, TokenProducts};
 pub use isa::Isa;
 pub use linear::{Activation, PackedLinear};
 pub use matrix::Matrix;
 pub use memory::{exit_now, map_file, prefetch};
 pub use pool::{for_each_mut, map, set_threads, threads};
-pub use rows::{LayerNorm, Table};
+pub use rows::{EmbeddingTable, LayerNorm};
 pub use scan::{dot_i8, exp_in_place, log_sum_exp, mass_above, mix_rows, to_unit_length, top_k};

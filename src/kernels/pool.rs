@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-const PATIENCE: Duration = Duration::from_micros(500);
+const CLIENT_TIMEOUT: Duration = Duration::from_micros(500);
 /// The state word holds the loop's number, then `OPEN`, then how many workers are inside.
 const OPEN: u64 = 1 << 16;
 const INSIDE: u64 = OPEN - 1;
@@ -154,7 +154,7 @@ impl Pool {
                     (done, spins, idle_since) = (state / LOOP, 0, None);
                 }
             } else if pause(&mut spins)
-                && idle_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
+                && idle_since.get_or_insert_with(Instant::now).elapsed() > CLIENT_TIMEOUT
             {
                 self.sleepers.fetch_add(1, SeqCst);
                 if self.state.load(SeqCst) == state {

@@ -3,16 +3,17 @@
 use super::{
     Isa, Matrix,
     lanes::{LANES, Lanes, groups, groups_mut},
-    linear::{self, PANEL},
+    linear,
     matrix::Quantised,
     pool,
+    products::PANEL,
 };
 use half::{f16, slice::HalfFloatSliceExt};
 
 /// Beyond this many values, a table would be most of a server's memory.
 const LARGE_TABLE: usize = 64 << 20;
 
-pub struct Table {
+pub struct EmbeddingTable {
     values: Values,
     rows: usize,
     width: usize,
@@ -24,7 +25,7 @@ enum Values {
     Bytes(Vec<i8>, Vec<f32>),
 }
 
-impl Table {
+impl EmbeddingTable {
     /// At half precision, or in bytes if it is large.
     pub fn new(values: &[f32], width: usize) -> Self {
         let rows = values.len() / width;
@@ -171,7 +172,7 @@ mod tests {
         let [w, b] = [&weight, &bias].map(|values| Some(Tensor::from_slice(values)));
         let expected = Vec::<f32>::try_from(sum.layer_norm([37], w, b, 1e-5, false)).unwrap();
         for isa in Isa::supported() {
-            let x = Table::new(&table, 37).look_up(&[1], 2.0);
+            let x = EmbeddingTable::new(&table, 37).look_up(&[1], 2.0);
             let y = LayerNorm::new(isa, &weight, &bias, 1e-5)
                 .apply(x, &Matrix::from_rows(&residual, 37));
             assert!(

@@ -6,7 +6,7 @@ use std::any::Any;
 
 /// What a generator keeps of one sequence between steps.
 pub trait State: Any {
-    /// A copy that goes its own way, for a new beam.
+    /// An independent copy, for a new beam.
     fn fork(&self) -> Box<dyn State>;
 }
 

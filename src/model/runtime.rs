@@ -1,6 +1,6 @@
 //! Where and how precisely the models run.
 
-use super::torch::Torch;
+use super::backend::Torch;
 use crate::kernels::{self, Isa};
 use anyhow::{Result, bail, ensure};
 use tch::{Cuda, Device, Kind};
@@ -36,7 +36,7 @@ pub fn parse_device(name: &str) -> Result<Device> {
     }
 }
 
-pub(super) enum Choice {
+pub(super) enum BackendChoice {
     Int8(Isa),
     Torch(Torch),
 }
@@ -68,16 +68,18 @@ impl Runtime {
     }
 
     /// The back end for inference.
-    pub(super) fn choose(&self) -> Result<Choice> {
+    pub(super) fn choose(&self) -> Result<BackendChoice> {
         self.enter()?;
         let (isa, cpu) = (Isa::best(), self.device == Device::Cpu);
         Ok(match self.precision {
-            Precision::Int8 | Precision::Auto if cpu && isa.has_int8() => Choice::Int8(isa),
+            Precision::Int8 | Precision::Auto if cpu && isa.has_int8() => BackendChoice::Int8(isa),
             Precision::Int8 => {
                 bail!("--precision int8 needs --device cpu, on x86 with AVX2 or better")
             }
-            Precision::Bf16 => Choice::Torch(Torch::new(self.device, Kind::BFloat16)),
-            Precision::Auto | Precision::F32 => Choice::Torch(Torch::new(self.device, Kind::Float)),
+            Precision::Bf16 => BackendChoice::Torch(Torch::new(self.device, Kind::BFloat16)),
+            Precision::Auto | Precision::F32 => {
+                BackendChoice::Torch(Torch::new(self.device, Kind::Float))
+            }
         })
     }
 
@@ -96,7 +98,7 @@ impl Runtime {
     }
 }
 
-impl Choice {
+impl BackendChoice {
     pub fn name(&self) -> String {
         match self {
             Self::Int8(isa) => format!("int8 ({})", isa.name()),

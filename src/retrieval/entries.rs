@@ -100,7 +100,7 @@ impl Entries {
         all
     }
 
-    pub fn listed(&self) -> impl Iterator<Item = &[u32]> {
+    pub fn context_turns(&self) -> impl Iterator<Item = &[u32]> {
         self.contexts.iter().map(|context| &*context.turns)
     }
 

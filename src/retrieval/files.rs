@@ -3,7 +3,7 @@
 use super::{
     entries::Entries,
     graph::Graph,
-    index::{Index, Settings},
+    index::{Index, IndexSettings},
     space::Space,
 };
 use crate::storage;
@@ -21,13 +21,13 @@ const SPACE: &str = "space.bin";
 struct Manifest {
     format_version: u32,
     #[serde(flatten)]
-    settings: Settings,
+    settings: IndexSettings,
     /// Of each other file, and under `settings` of those that shape the graph. The embedder is not
     /// among them, so that its path can be edited after a move.
     checksums: BTreeMap<String, String>,
 }
 
-fn settings_checksum(settings: &Settings) -> Result<String> {
+fn settings_checksum(settings: &IndexSettings) -> Result<String> {
     Ok(storage::checksum(&serde_json::to_vec(&(
         settings.method,
         settings.history_turns,
@@ -43,7 +43,7 @@ impl Index {
         RECORDS,
         SPACE,
         GRAPH,
-        super::ledger::FILE,
+        super::saved::FILE,
     ];
 
     /// Writes into an empty folder.
@@ -54,7 +54,7 @@ impl Index {
             (ENTRIES, &serde_json::to_vec(&self.entries)?[..]),
             (RECORDS, &self.graph.turns.records),
             (SPACE, &self.space.to_bytes()),
-            (GRAPH, bytemuck::cast_slice(&self.graph.words)),
+            (GRAPH, bytemuck::cast_slice(&self.graph.neighbour_lists)),
         ] {
             storage::write(&folder.join(name), bytes)?;
             checksums.insert(name.into(), storage::checksum(bytes));
@@ -96,11 +96,11 @@ impl Index {
         verify("settings", settings_checksum(&settings)?)?;
         let entries: Entries = storage::parse_json(ENTRIES, &checked(ENTRIES)?)?;
         ensure!(!entries.turns.is_empty(), "it is empty");
-        let words = bytemuck::pod_collect_to_vec(&checked(GRAPH)?);
+        let neighbour_lists = bytemuck::pod_collect_to_vec(&checked(GRAPH)?);
         let turns = settings.turns(checked(RECORDS)?, &entries);
         Ok(Self {
             space: Space::from_bytes(&checked(SPACE)?, turns.record_len)?,
-            graph: Graph::restore(turns, entries.listed(), words)?,
+            graph: Graph::restore(turns, entries.context_turns(), neighbour_lists)?,
             settings,
             entries,
             faq: Default::default(),

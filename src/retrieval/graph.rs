@@ -12,19 +12,20 @@ use std::{cmp::Reverse, collections::BinaryHeap, iter::repeat};
 
 const LINKS: usize = 16;
 const LAYERS: usize = 8;
-const BUILD_BREADTH: usize = 96;
+const EF_CONSTRUCTION: usize = 96;
 /// A point gains links back to those that link to it, until it has this many.
 const MOST_LINKS: usize = 64;
 
 pub struct Graph {
     pub turns: Turns,
-    /// `[contexts, window]`
-    listed: Vec<u32>,
-    /// The entry point; where each point's links start in this array, and where the last end; the links.
-    pub words: Vec<u32>,
+    /// The numbers of each context's turns: `[contexts, window]`.
+    context_turns: Vec<u32>,
+    /// In one array, as `graph.bin` has it: the entry point, then the offset of each point's list and
+    /// of the end, then the lists.
+    pub neighbour_lists: Vec<u32>,
 }
 
-fn listed<'a>(contexts: impl Iterator<Item = &'a [u32]>, window: usize) -> Vec<u32> {
+fn context_turns<'a>(contexts: impl Iterator<Item = &'a [u32]>, window: usize) -> Vec<u32> {
     contexts
         .flat_map(|turns| turns.iter().copied().chain(repeat(NO_TURN)).take(window))
         .collect()
@@ -38,9 +39,9 @@ impl Graph {
         contexts: impl Iterator<Item = &'a [u32]>,
         repeatable: bool,
     ) -> Result<Self> {
-        let listed = listed(contexts, turns.window);
-        let count = listed.len() / turns.window;
-        let hnsw = Hnsw::new(LINKS, count, LAYERS, BUILD_BREADTH, turns.clone());
+        let context_turns = context_turns(contexts, turns.window);
+        let count = context_turns.len() / turns.window;
+        let hnsw = Hnsw::new(LINKS, count, LAYERS, EF_CONSTRUCTION, turns.clone());
         let bar = progress::count("linking", count);
         let insert = |(number, context): (usize, &[u32])| {
             hnsw.insert((context, number));
@@ -48,7 +49,7 @@ impl Graph {
         };
         // Points that race into an empty graph may end up with no links.
         let serial = if repeatable { count } else { 256 };
-        listed
+        context_turns
             .chunks(turns.window)
             .enumerate()
             .take(serial)
@@ -57,7 +58,7 @@ impl Graph {
             .num_threads(kernels::threads())
             .build()?;
         threads.install(|| {
-            listed
+            context_turns
                 .par_chunks(turns.window)
                 .enumerate()
                 .skip(serial)
@@ -78,42 +79,43 @@ impl Graph {
             entry = entry.max((layer, number as u32));
         }
         link_back(&mut links);
-        let mut words = vec![entry.1, count as u32 + 2];
+        let mut neighbour_lists = vec![entry.1, count as u32 + 2];
         for links in &links {
-            words.push(words[words.len() - 1] + links.len() as u32);
+            neighbour_lists.push(neighbour_lists[neighbour_lists.len() - 1] + links.len() as u32);
         }
-        words.extend(links.into_iter().flatten());
+        neighbour_lists.extend(links.into_iter().flatten());
         Ok(Self {
             turns,
-            listed,
-            words,
+            context_turns,
+            neighbour_lists,
         })
     }
 
-    /// With the `words` of a graph that was built from these contexts.
+    /// With the `neighbour_lists` of a graph that was built from these contexts.
     pub fn restore<'a>(
         turns: Turns,
         contexts: impl Iterator<Item = &'a [u32]>,
-        words: Vec<u32>,
+        neighbour_lists: Vec<u32>,
     ) -> Result<Self> {
         let graph = Self {
-            listed: listed(contexts, turns.window),
+            context_turns: context_turns(contexts, turns.window),
             turns,
-            words,
+            neighbour_lists,
         };
         ensure!(
-            graph.words.get(graph.len() + 1) == Some(&(graph.words.len() as u32)),
+            graph.neighbour_lists.get(graph.len() + 1)
+                == Some(&(graph.neighbour_lists.len() as u32)),
             "its graph has the wrong size"
         );
         Ok(graph)
     }
 
     fn len(&self) -> usize {
-        self.listed.len() / self.turns.window
+        self.context_turns.len() / self.turns.window
     }
 
     fn context(&self, point: u32) -> &[u32] {
-        &self.listed[point as usize * self.turns.window..][..self.turns.window]
+        &self.context_turns[point as usize * self.turns.window..][..self.turns.window]
     }
 
     /// A distance that is not negative is ordered as its bits are.
@@ -134,15 +136,15 @@ impl Graph {
         first(best, count)
     }
 
-    /// How many points a search keeps in view: about 120 of 7,500, and 380 of 750,000.
-    pub fn breadth(&self) -> usize {
+    /// The size of a search's candidate list: about 120 of 7,500, and 380 of 750,000.
+    pub fn ef_search(&self) -> usize {
         ((13.0 * (self.len() as f32).powf(0.25)) as usize).max(64)
     }
 
     /// As [`Graph::exactly_nearest`], by following links.
     pub fn nearest(&self, records: &[u8], count: usize) -> Vec<usize> {
-        let breadth = self.breadth().max(count);
-        if self.len() <= 16 * breadth {
+        let ef_search = self.ef_search().max(count);
+        if self.len() <= 16 * ef_search {
             return self.exactly_nearest(records, count);
         }
         let mut seen = vec![0u64; self.len().div_ceil(64)];
@@ -151,7 +153,7 @@ impl Graph {
             std::mem::replace(word, *word | bit) & bit == 0
         };
         let (mut best, mut open) = (BinaryHeap::new(), BinaryHeap::new());
-        let mut fresh: Vec<u32> = self.words[..1]
+        let mut fresh: Vec<u32> = self.neighbour_lists[..1]
             .iter()
             .copied()
             .filter(&mut is_new)
@@ -169,7 +171,7 @@ impl Graph {
                     .filter_map(|&turn| self.turns.listed(turn))
                     .for_each(kernels::prefetch);
                 let found = (self.distance(records, point), point);
-                if keep(&mut best, found, breadth) {
+                if keep(&mut best, found, ef_search) {
                     open.push(Reverse(found));
                 }
             }
@@ -177,9 +179,15 @@ impl Graph {
             else {
                 return first(best, count);
             };
-            let [start, end] = [1, 2].map(|next| self.words[point as usize + next] as usize);
+            let [start, end] =
+                [1, 2].map(|next| self.neighbour_lists[point as usize + next] as usize);
             fresh.clear();
-            fresh.extend(self.words[start..end].iter().copied().filter(&mut is_new));
+            fresh.extend(
+                self.neighbour_lists[start..end]
+                    .iter()
+                    .copied()
+                    .filter(&mut is_new),
+            );
         }
     }
 }
@@ -220,4 +228,34 @@ fn first(best: BinaryHeap<(u32, u32)>, count: usize) -> Vec<usize> {
         .take(count)
         .map(|(_, point)| point as usize)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::retrieval::{method::Method, records::record};
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    #[test]
+    fn following_links_finds_what_comparing_with_all_does() {
+        let mut rng = StdRng::seed_from_u64(0);
+        let mut random = || record(&[(); 24].map(|()| rng.random_range(-1.0..1.0)));
+        let records: Vec<_> = (0..4000).map(|_| random()).collect();
+        let turns = Turns {
+            record_len: records[0].len(),
+            records: records.concat().into(),
+            window: 1,
+            method: Method::LastTurn,
+        };
+        let numbers: Vec<u32> = (0..4000).collect();
+        let graph = Graph::build(turns, numbers.chunks(1), true).unwrap();
+        assert!(
+            graph.len() > 16 * graph.ef_search(),
+            "so small a graph is searched exactly"
+        );
+        let found = (0..200)
+            .map(|_| random())
+            .filter(|query| graph.nearest(query, 1) == graph.exactly_nearest(query, 1));
+        assert!(found.count() >= 196);
+    }
 }

@@ -19,7 +19,7 @@ use std::{collections::HashMap, sync::OnceLock};
 /// What a corpus is, and so what may be done with its text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum IndexKind {
     /// Chat as format 1 stored it, with every reply that any customer got.
     #[serde(rename = "private")]
     Unscreened,
@@ -32,7 +32,7 @@ pub enum Kind {
     Faq,
 }
 
-impl Kind {
+impl IndexKind {
     /// Of an index of these dialogues.
     pub fn of_chat<'a>(dialogues: impl IntoIterator<Item = &'a Dialogue>) -> Self {
         if dialogues.into_iter().any(Dialogue::is_private) {
@@ -44,27 +44,27 @@ impl Kind {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
+pub struct IndexSettings {
     /// A hub id, or a folder's full path.
     pub embedder: String,
     pub method: Method,
     pub history_turns: usize,
-    pub kind: Kind,
+    pub kind: IndexKind,
 }
 
-impl Settings {
+impl IndexSettings {
     /// The least score at which a match is used.
     pub fn min_score(&self) -> f32 {
         match self.kind {
             // The starter's generator repeats whatever it is given, so a loose match costs it more.
-            Kind::Starter => 0.45,
+            IndexKind::Starter => 0.45,
             _ => self.method.min_score(),
         }
     }
 
     fn window(&self) -> usize {
         match (self.kind, self.method) {
-            (Kind::Faq, _) => faq::PARTS,
+            (IndexKind::Faq, _) => faq::PARTS,
             (_, Method::LastTurn) => 1,
             _ => self.history_turns,
         }
@@ -81,7 +81,7 @@ impl Settings {
 }
 
 pub struct Index {
-    pub settings: Settings,
+    pub settings: IndexSettings,
     pub(super) entries: Entries,
     pub(super) space: Space,
     pub(super) graph: Graph,
@@ -92,7 +92,7 @@ impl Index {
     /// With `repeatable` the same corpus gives the same graph, at the cost of using one thread for it.
     pub fn build<'a>(
         dialogues: impl IntoIterator<Item = &'a Dialogue>,
-        settings: Settings,
+        settings: IndexSettings,
         embedder: &dyn Embedder,
         repeatable: bool,
     ) -> Result<Self> {
@@ -100,7 +100,7 @@ impl Index {
             .into_iter()
             .flat_map(|dialogue| entries::rows(dialogue, settings.window()));
         let entries = match settings.kind {
-            Kind::Faq => faq::entries(rows.collect()),
+            IndexKind::Faq => faq::entries(rows.collect()),
             _ => Entries::collect(rows),
         };
         Self::of(entries, settings, embedder, repeatable)
@@ -108,7 +108,7 @@ impl Index {
 
     fn of(
         entries: Entries,
-        settings: Settings,
+        settings: IndexSettings,
         embedder: &dyn Embedder,
         repeatable: bool,
     ) -> Result<Self> {
@@ -122,7 +122,7 @@ impl Index {
             Method::Paper | Method::LastTurn => Space::Plain,
         };
         let turns = settings.turns(space.all_records(&texts, embedder)?, &entries);
-        let graph = Graph::build(turns, entries.listed(), repeatable)?;
+        let graph = Graph::build(turns, entries.context_turns(), repeatable)?;
         Ok(Self {
             settings,
             entries,
@@ -134,11 +134,12 @@ impl Index {
 
     /// The same contexts under another method, unless this index has kept too few of their turns.
     pub fn with_method(&self, method: Method, embedder: &dyn Embedder) -> Result<Option<Self>> {
-        let settings = Settings {
+        let settings = IndexSettings {
             method,
             ..self.settings.clone()
         };
-        let possible = settings.kind != Kind::Faq && settings.window() <= self.settings.window();
+        let possible =
+            settings.kind != IndexKind::Faq && settings.window() <= self.settings.window();
         possible
             .then(|| {
                 Self::of(

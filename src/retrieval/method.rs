@@ -16,14 +16,14 @@ pub enum Method {
 
 /// One turn in each of two contexts, counted back from the last.
 #[derive(Clone, Copy)]
-pub enum Likeness {
+pub enum TurnSimilarity {
     Cosine(f32),
     OnlyFirst,
     OnlySecond,
     Neither,
 }
 
-impl Likeness {
+impl TurnSimilarity {
     #[inline]
     pub fn of<A, B>(first: Option<A>, second: Option<B>, cosine: impl FnOnce(A, B) -> f32) -> Self {
         match (first, second) {
@@ -55,25 +55,25 @@ impl Method {
     }
 
     /// Orders contexts. For the paper's method a missing turn is a zero vector.
-    pub(super) fn rank(self, turns: impl Iterator<Item = Likeness>) -> f32 {
+    pub(super) fn rank(self, turns: impl Iterator<Item = TurnSimilarity>) -> f32 {
         if self == Self::Tuned {
             // An opening is a safer guide than a context whose earlier turns are unrelated, so a
             // missing turn counts for a little more than the zero of unrelated ones.
             return weighted_mean(turns.map(|turn| match turn {
-                Likeness::Cosine(cosine) => cosine,
-                Likeness::OnlyFirst | Likeness::OnlySecond => 0.15,
-                Likeness::Neither => 0.3,
+                TurnSimilarity::Cosine(cosine) => cosine,
+                TurnSimilarity::OnlyFirst | TurnSimilarity::OnlySecond => 0.15,
+                TurnSimilarity::Neither => 0.3,
             }));
         }
         let (mut dot, mut first, mut second) = (0.0, 0.0f32, 0.0f32);
         for turn in turns {
             match turn {
-                Likeness::Cosine(cosine) => {
+                TurnSimilarity::Cosine(cosine) => {
                     (dot, first, second) = (dot + cosine, first + 1.0, second + 1.0)
                 }
-                Likeness::OnlyFirst => first += 1.0,
-                Likeness::OnlySecond => second += 1.0,
-                Likeness::Neither => {}
+                TurnSimilarity::OnlyFirst => first += 1.0,
+                TurnSimilarity::OnlySecond => second += 1.0,
+                TurnSimilarity::Neither => {}
             }
         }
         dot / (first * second).sqrt()

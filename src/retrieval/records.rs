@@ -3,7 +3,7 @@
 //! A context is its turns' vectors concatenated, but windows overlap. So each turn's vector is
 //! stored once, and a context only lists its turns, the last first.
 
-use super::method::{Likeness, Method};
+use super::method::{Method, TurnSimilarity};
 use crate::kernels;
 use std::sync::Arc;
 
@@ -64,7 +64,7 @@ impl Turns {
     ) -> f32 {
         let turns = records
             .zip(context)
-            .map(|(record, &turn)| Likeness::of(record, self.listed(turn), cosine));
+            .map(|(record, &turn)| TurnSimilarity::of(record, self.listed(turn), cosine));
         // hnsw_rs panics on a distance that rounding has made negative.
         (1.0 - self.method.rank(turns)).max(0.0)
     }

@@ -3,8 +3,8 @@
 use super::{
     entries::{Context, Reply},
     faq::{self, Faq},
-    index::{Index, Kind},
-    method::{Likeness, Method},
+    index::{Index, IndexKind},
+    method::{Method, TurnSimilarity},
     ngrams::Sparse,
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 };
 use anyhow::Result;
 
-/// At least so many of the graph's nearest contexts are compared closely.
+/// At least this many of the graph's nearest contexts are compared closely.
 const CANDIDATES: usize = 32;
 const EXACT_CANDIDATES: usize = 256;
 /// What a reply gains for having the style asked for, and loses for having just been said.
@@ -22,7 +22,7 @@ const STYLE_BONUS: f32 = 0.15;
 const REPEAT_PENALTY: f32 = 0.05;
 
 #[derive(Clone, Copy)]
-pub struct Query<'a> {
+pub struct SearchQuery<'a> {
     /// Not empty.
     pub history: &'a [Turn],
     pub style: Option<&'a str>,
@@ -32,7 +32,7 @@ pub struct Query<'a> {
     pub exact: bool,
 }
 
-impl<'a> Query<'a> {
+impl<'a> SearchQuery<'a> {
     pub fn new(history: &'a [Turn], style: Option<&'a str>) -> Self {
         Self {
             history,
@@ -61,10 +61,10 @@ impl Match {
 
 impl Index {
     /// What is compared with a context's turns, the last first.
-    fn texts<'a>(&self, query: &Query<'a>) -> Vec<&'a str> {
+    fn texts<'a>(&self, query: &SearchQuery<'a>) -> Vec<&'a str> {
         let turns = query.history.iter().rev().map(|turn| &*turn.text);
         match self.settings.kind {
-            Kind::Faq => turns.take(1).cycle().take(faq::PARTS).collect(),
+            IndexKind::Faq => turns.take(1).cycle().take(faq::PARTS).collect(),
             _ => turns.take(self.graph.turns.window).collect(),
         }
     }
@@ -75,7 +75,11 @@ impl Index {
     }
 
     /// The best match for each query, however weak.
-    pub fn search(&self, queries: &[Query], embedder: &dyn Embedder) -> Result<Vec<Option<Match>>> {
+    pub fn search(
+        &self,
+        queries: &[SearchQuery],
+        embedder: &dyn Embedder,
+    ) -> Result<Vec<Option<Match>>> {
         let texts: Vec<_> = queries.iter().map(|query| self.texts(query)).collect();
         let records = self.records(&texts.concat(), embedder)?;
         let ranges = row_ranges(
@@ -89,12 +93,12 @@ impl Index {
         }))
     }
 
-    fn best(&self, query: &Query, texts: &[&str], records: &[u8]) -> Option<Match> {
-        let is_faq = self.settings.kind == Kind::Faq;
+    fn best(&self, query: &SearchQuery, texts: &[&str], records: &[u8]) -> Option<Match> {
+        let is_faq = self.settings.kind == IndexKind::Faq;
         let count = if is_faq {
             faq::CANDIDATES
         } else {
-            (self.graph.breadth() / 4).max(CANDIDATES)
+            (self.graph.ef_search() / 4).max(CANDIDATES)
         };
         let nearest = match query.exact {
             true => self.graph.exactly_nearest(records, EXACT_CANDIDATES),
@@ -121,7 +125,7 @@ impl Index {
             reply: self.choose(&context.replies, query)?.0.text.to_string(),
             score,
             context: turns
-                .filter(|_| self.settings.kind != Kind::Screened)
+                .filter(|_| self.settings.kind != IndexKind::Screened)
                 .map(|&turn| self.entries.turns[turn as usize].to_string())
                 .collect(),
         })
@@ -130,7 +134,7 @@ impl Index {
     /// The best of `contexts` and its score, by their exact n-grams where the graph has only sketches.
     fn closest<'a>(
         &self,
-        query: &Query,
+        query: &SearchQuery,
         texts: &[&str],
         records: &[u8],
         contexts: impl Iterator<Item = &'a Context>,
@@ -148,7 +152,7 @@ impl Index {
             };
             let compared: Vec<_> = asked.iter().zip(&context.turns).map(compare).collect();
             let likeness = |back: usize| {
-                Likeness::of(asked.get(back), context.turns.get(back), |_, _| {
+                TurnSimilarity::of(asked.get(back), context.turns.get(back), |_, _| {
                     compared[back].cosine()
                 })
             };
@@ -171,8 +175,9 @@ impl Index {
     }
 
     /// The reply of a context that suits the query best, and what it adds to the context's rank.
-    fn choose<'a>(&self, replies: &'a [Reply], query: &Query) -> Option<(&'a Reply, f32)> {
-        let chatting = self.settings.method == Method::Tuned && self.settings.kind != Kind::Faq;
+    fn choose<'a>(&self, replies: &'a [Reply], query: &SearchQuery) -> Option<(&'a Reply, f32)> {
+        let chatting =
+            self.settings.method == Method::Tuned && self.settings.kind != IndexKind::Faq;
         let just_said = query.history.iter().rev().nth(1).filter(|_| chatting);
         let bonus = |reply: &Reply| {
             let styled = query.style.is_some() && query.style == reply.style.as_deref();

@@ -3,11 +3,11 @@
 use super::{
     ngrams::{BUCKETS, Ngrams, Sparse},
     records::{self, record},
-    starter,
+    starter_corpus,
 };
 use crate::{
     kernels,
-    model::{Embedder, torch::floats},
+    model::{Embedder, backend::tensors::floats},
     progress,
 };
 use anyhow::{Result, ensure};
@@ -15,7 +15,7 @@ use tch::{Kind, Tensor};
 
 /// The dimensions that stand for a turn's n-grams.
 const SKETCH: usize = 256;
-/// Whitening is fitted on up to so many turns of the corpus, and so many of everyday chat. The
+/// Whitening is fitted on at most `SAMPLE` turns of the corpus, and `BACKGROUND` of everyday chat. The
 /// latter keep it sound on a ten-row sheet, and keep scores alike from corpus to corpus.
 const SAMPLE: usize = 4000;
 const BACKGROUND: usize = 800;
@@ -64,7 +64,7 @@ fn sample<'a>(texts: &[&'a str], count: usize) -> impl Iterator<Item = &'a str> 
 
 impl Space {
     pub fn fit(texts: &[&str], embedder: &dyn Embedder) -> Result<Self> {
-        let dialogues = starter::dialogues()?;
+        let dialogues = starter_corpus::dialogues()?;
         let everyday: Vec<&str> = dialogues
             .iter()
             .flat_map(|dialogue| &dialogue.turns)

@@ -1,6 +1,6 @@
 //! Reads a request's JSON and its messages, within the limits.
 
-use super::{connections::PATIENCE, error::ApiError};
+use super::{connections::CLIENT_TIMEOUT, error::ApiError};
 use crate::dialogue::{History, HistoryError};
 use axum::{
     body::Bytes,
@@ -22,7 +22,7 @@ impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
-        let read = tokio::time::timeout(PATIENCE, Bytes::from_request(request, state)).await;
+        let read = tokio::time::timeout(CLIENT_TIMEOUT, Bytes::from_request(request, state)).await;
         read.map_err(|_| ApiError::SlowClient)?
             .map(Self)
             .map_err(|rejection| match rejection.status() {

@@ -15,7 +15,7 @@ use tokio::{
 };
 
 /// For a request's head, for its body, and for a client that stops reading or says nothing more.
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Further connections wait in the kernel until one closes.
 const MOST_CONNECTIONS: u32 = 4096;
 const HEAD_BYTES: usize = 64 << 10;
@@ -43,15 +43,15 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 /// Until `stop`, and then until the requests under way are answered.
 pub async fn serve(mut listener: TcpListener, routes: Router, stop: impl Future<Output = ()>) {
     let (open, mut stop) = (GracefulShutdown::new(), pin!(stop));
-    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS as usize));
+    let permits = Arc::new(Semaphore::new(MOST_CONNECTIONS as usize));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(CLIENT_TIMEOUT)
         .max_buf_size(HEAD_BYTES);
     loop {
         let accept = async {
             (
-                places.clone().acquire_owned().await,
+                permits.clone().acquire_owned().await,
                 axum::serve::Listener::accept(&mut listener).await,
             )
         };
@@ -59,7 +59,8 @@ pub async fn serve(mut listener: TcpListener, routes: Router, stop: impl Future<
             tokio::select! { accepted = accept => accepted, () = &mut stop => break };
         _ = stream.set_nodelay(true);
         #[cfg(target_os = "linux")]
-        let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, PATIENCE.as_millis() as u32);
+        let _ =
+            rustix::net::sockopt::set_tcp_user_timeout(&stream, CLIENT_TIMEOUT.as_millis() as u32);
         let connection = open.watch(http.serve_connection(
             TokioIo::new(stream),
             TowerToHyperService::new(routes.clone()),

@@ -1,6 +1,6 @@
 //! The last turns of conversations whose callers send no history: in memory, or in Redis.
 
-use super::Settings;
+use super::ServerSettings;
 use crate::dialogue::{Turn, window};
 use anyhow::{Result, anyhow};
 use moka::{policy::EvictionPolicy, sync::Cache};
@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 /// As many as any model or index can look at.
 const TURNS: usize = 16;
 const MEMORY_BYTES: u64 = 64 << 20;
-const REDIS_PATIENCE: Duration = Duration::from_millis(400);
+const REDIS_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// The prefixes keep a caller of `/reply` from naming a KakaoTalk user's conversation.
 pub struct Key(String);
@@ -33,7 +33,7 @@ pub enum Conversations {
 
 impl Conversations {
     /// Redis need not be up yet.
-    pub fn new(settings: &Settings) -> Result<Self> {
+    pub fn new(settings: &ServerSettings) -> Result<Self> {
         if settings.conversations == "memory" {
             let weigh = |key: &String, turns: &Arc<[Turn]>| {
                 (256 + key.len() + turns.iter().map(|turn| 64 + turn.text.len()).sum::<usize>())
@@ -54,8 +54,8 @@ impl Conversations {
         })?;
         let config = ConnectionManagerConfig::new()
             .set_number_of_retries(0)
-            .set_connection_timeout(Some(REDIS_PATIENCE))
-            .set_response_timeout(Some(REDIS_PATIENCE));
+            .set_connection_timeout(Some(REDIS_TIMEOUT))
+            .set_response_timeout(Some(REDIS_TIMEOUT));
         Ok(Self::Redis(
             ConnectionManager::new_lazy_with_config(client, config)?,
             settings.conversation_ttl.into(),

@@ -1,4 +1,4 @@
-//! One request's way through the bot, whatever its protocol: its place in the queue, its kept
+//! What happens to a request, whatever its protocol: its place in the queue, its kept
 //! history, its deadline, and its reply, whole or as events.
 
 use super::{Service, conversations::Key, error::ApiError, telemetry};
@@ -21,14 +21,14 @@ pub struct Admitted {
     pub deadline: Instant,
     /// The kept conversation, and the turns that this request adds to it.
     kept: Option<(Key, Vec<Turn>)>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Service {
     pub(super) fn admit(self: &Arc<Self>) -> Result<Admitted, ApiError> {
         Ok(Admitted {
-            _place: self
-                .places
+            _permit: self
+                .permits
                 .clone()
                 .try_acquire_owned()
                 .map_err(|_| ApiError::Overloaded)?,
@@ -48,7 +48,7 @@ fn store_failed(error: anyhow::Error) -> ApiError {
 
 impl Admitted {
     /// Puts the kept turns before the request's, which will be kept too, with the reply.
-    pub async fn recall(&mut self, key: Key, request: &mut Request) -> Result<(), ApiError> {
+    pub async fn load_history(&mut self, key: Key, request: &mut Request) -> Result<(), ApiError> {
         let earlier = self
             .service
             .conversations

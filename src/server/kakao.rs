@@ -81,7 +81,7 @@ impl SkillPayload {
         admitted.deadline = admitted.deadline.min(Instant::now() + DEADLINE);
         if let Some(key) = self.key() {
             // A reply to the last turn alone is better than none.
-            _ = admitted.recall(key, &mut request).await;
+            _ = admitted.load_history(key, &mut request).await;
         }
         Ok(admitted.ask(request)?.reply().await?.text)
     }

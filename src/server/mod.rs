@@ -19,7 +19,7 @@ use crate::bot::{self, Bot};
 use anyhow::{Context, Result};
 use conversations::Conversations;
 use metrics_exporter_prometheus::PrometheusHandle;
-pub use settings::Settings;
+pub use settings::ServerSettings;
 use std::{
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -30,12 +30,12 @@ use tokio::{
 };
 
 struct Service {
-    settings: Settings,
-    bot_settings: bot::Settings,
+    settings: ServerSettings,
+    bot_settings: bot::BotSettings,
     /// A request keeps the bot that it began with, whatever replaces it here.
     bot: Mutex<Arc<Bot>>,
     conversations: Conversations,
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     metrics: PrometheusHandle,
 }
 
@@ -64,7 +64,7 @@ impl Service {
 }
 
 /// Serves until SIGINT or SIGTERM, then finishes the requests that it has accepted.
-pub fn serve(settings: Settings, bot_settings: bot::Settings) -> Result<()> {
+pub fn serve(settings: ServerSettings, bot_settings: bot::BotSettings) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
@@ -79,7 +79,7 @@ pub fn serve(settings: Settings, bot_settings: bot::Settings) -> Result<()> {
             conversations: Conversations::new(&settings)?,
             metrics: telemetry::install()?,
             bot: Mutex::new(Bot::start(bot_settings.clone())?.into()),
-            places: Semaphore::new(settings.max_requests.into()).into(),
+            permits: Semaphore::new(settings.max_requests.into()).into(),
             settings,
             bot_settings,
         });

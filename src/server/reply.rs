@@ -7,7 +7,7 @@ use super::{
     error::{ApiError, ErrorBody},
 };
 use crate::{
-    bot::{Event, Guide, Options, Reply, Request, Source},
+    bot::{Event, Options, ReferenceMode, Reply, Request, Source},
     dialogue::{History, Role, normalise},
     engine::Finish,
 };
@@ -36,18 +36,12 @@ pub struct Question {
     #[schema(minimum = 1)]
     max_tokens: Option<usize>,
     min_tokens: Option<usize>,
-    #[schema(minimum = 1, maximum = 16)]
     beams: Option<usize>,
-    #[schema(minimum = 0, maximum = 5)]
     temperature: Option<f32>,
-    #[schema(exclusive_minimum = 0, maximum = 1)]
     top_p: Option<f32>,
-    #[schema(maximum = 1000000)]
     top_k: Option<usize>,
     seed: Option<u64>,
-    #[schema(minimum = 0.1, maximum = 10)]
     repetition_penalty: Option<f32>,
-    #[schema(maximum = 64)]
     no_repeat_ngram: Option<usize>,
 }
 
@@ -102,21 +96,21 @@ impl Question {
     }
 
     fn into_request(self, explain: bool) -> Result<Request, ApiError> {
-        let guide = match self.reference {
-            None | Some(Wanted::Retrieved(true)) => Guide::Retrieve,
-            Some(Wanted::Retrieved(false)) => Guide::NoReference,
+        let reference_mode = match self.reference {
+            None | Some(Wanted::Retrieved(true)) => ReferenceMode::Retrieve,
+            Some(Wanted::Retrieved(false)) => ReferenceMode::NoReference,
             Some(Wanted::Given(_)) if !explain => return Err(ApiError::NeedsExplain("reference")),
             Some(Wanted::Given(text)) => {
                 body::within_limit("reference", &text)?;
                 Some(normalise(&text))
                     .filter(|text| !text.is_empty())
-                    .map_or(Guide::NoReference, Guide::Reference)
+                    .map_or(ReferenceMode::NoReference, ReferenceMode::Reference)
             }
         };
         Ok(Request {
             history: history(self.history)?,
             style: self.style.as_deref().map(normalise),
-            guide,
+            reference_mode,
             stream: self.stream == Some(true),
             options: Options {
                 max_tokens: self.max_tokens,
@@ -211,7 +205,7 @@ pub async fn reply(State(service): State<Arc<Service>>, body: Body) -> Result<Re
     let (key, explain) = (question.key()?, service.settings.explain);
     let mut request = question.into_request(explain)?;
     if let Some(key) = key {
-        admitted.recall(key, &mut request).await?;
+        admitted.load_history(key, &mut request).await?;
     }
     let (stream, exchange) = (request.stream, admitted.ask(request)?);
     if !stream {

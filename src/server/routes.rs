@@ -1,6 +1,7 @@
 //! The routes, who may call them, and their OpenAPI description.
 
 use super::{Service, body, error::ApiError, hosts, kakao, openai, page, reply, status, telemetry};
+use crate::bot::OPTION_RANGES;
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, Request, State},
@@ -9,6 +10,7 @@ use axum::{
     response::Response,
     routing::{get, post},
 };
+use serde_json::{Value, json};
 use std::{net::SocketAddr, sync::Arc};
 use subtle::ConstantTimeEq;
 use tower_http::{
@@ -33,7 +35,7 @@ use utoipa::{
 ))]
 struct Api;
 
-async fn describe(State(service): State<Arc<Service>>) -> Json<utoipa::openapi::OpenApi> {
+async fn describe(State(service): State<Arc<Service>>) -> Json<Value> {
     let mut api = Api::openapi();
     if service.settings.api_key.is_some() {
         let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
@@ -41,6 +43,14 @@ async fn describe(State(service): State<Arc<Service>>) -> Json<utoipa::openapi::
             .get_or_insert_default()
             .add_security_scheme("key", bearer);
         api.security = Some(vec![SecurityRequirement::new("key", [""; 0])]);
+    }
+    let mut api = json!(api);
+    for (field, range) in OPTION_RANGES {
+        let schema = &mut api["components"]["schemas"]["Question"]["properties"][field];
+        // Through its text, or an f32's 0.1 would be shown as 0.10000000149.
+        let number = |limit: &f32| limit.to_string().parse::<Value>().unwrap_or_default();
+        schema["minimum"] = number(range.start());
+        schema["maximum"] = number(range.end());
     }
     Json(api)
 }

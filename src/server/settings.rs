@@ -10,7 +10,7 @@ const BUSY: &str = "지금 문의가 많아 답변이 늦어지고 있어요. �
 
 #[derive(clap::Args)]
 #[group(id = "server")]
-pub struct Settings {
+pub struct ServerSettings {
     /// The address and port
     #[arg(
         long,
@@ -74,7 +74,7 @@ fn origin(text: &str) -> Result<HeaderValue, &'static str> {
         .ok_or("name a site as https://host[:port], with no path or wildcard")
 }
 
-impl Settings {
+impl ServerSettings {
     /// `None` if any will do: there is a key, or `--no-auth` has opened the server to its network.
     pub(super) fn allowed_hosts(&self, address: SocketAddr) -> Option<AllowedHosts> {
         let is_guarded =

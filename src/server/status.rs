@@ -46,7 +46,7 @@ pub async fn info(State(service): State<Arc<Service>>) -> Json<Served> {
 /// Prometheus metrics.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String), (status = "default", body = ErrorBody)))]
 pub async fn metrics(State(service): State<Arc<Service>>) -> String {
-    let accepted = usize::from(service.settings.max_requests) - service.places.available_permits();
+    let accepted = usize::from(service.settings.max_requests) - service.permits.available_permits();
     let running = service.bot().running_requests();
     metrics::gauge!("malbeot_running_requests").set(running as f64);
     metrics::gauge!("malbeot_queue_depth").set(accepted.saturating_sub(running) as f64);

@@ -2,11 +2,11 @@
 
 use super::{
     optimiser::Optimiser,
-    tensors::{self, Stored},
+    tensors::{self, StoredTensor},
 };
 use crate::{
     kernels,
-    model::{Weights, torch::shape},
+    model::backend::{Weights, tensors::shape},
     storage,
 };
 use anyhow::{Context, Result, ensure};
@@ -19,6 +19,12 @@ use tch::Tensor;
 
 const KEY: &str = "malbeot_checkpoint";
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct LossAt {
+    pub step: usize,
+    pub loss: f32,
+}
+
 /// How far a run has come.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
@@ -26,19 +32,18 @@ pub struct Progress {
     pub run: String,
     /// One for each step taken.
     pub losses: Vec<f32>,
-    /// Each validation's step and held-out loss.
-    pub validations: Vec<(usize, f32)>,
+    pub validations: Vec<LossAt>,
     /// The weights at the best validation.
     #[serde(skip)]
     pub best: Vec<Tensor>,
 }
 
 impl Progress {
-    pub fn best_validation(&self) -> Option<(usize, f32)> {
+    pub fn best_validation(&self) -> Option<LossAt> {
         self.validations
             .iter()
             .copied()
-            .min_by(|a, b| a.1.total_cmp(&b.1))
+            .min_by(|a, b| a.loss.total_cmp(&b.loss))
     }
 }
 
@@ -79,8 +84,10 @@ impl Checkpoint {
         let saved = Weights::from_safetensors(Box::new(kernels::map_file(&self.path)?))?;
         for (at, parameter) in optimiser.parameters.iter_mut().enumerate() {
             let shape = shape(&parameter.working);
-            for (part, tensor) in parameter.state.iter_mut().enumerate() {
-                tensor.copy_(&saved.get(&format!("{at}.{part}"), &shape)?.tensor());
+            for (part, tensor) in parameter.tensors().into_iter().enumerate() {
+                tensor
+                    .shallow_clone()
+                    .copy_(&saved.get(&format!("{at}.{part}"), &shape)?.tensor());
             }
             parameter.refresh();
             if !progress.validations.is_empty() {
@@ -103,8 +110,8 @@ impl Checkpoint {
             .enumerate()
             .flat_map(|(at, parameter)| {
                 parameter
-                    .state
-                    .iter()
+                    .tensors()
+                    .into_iter()
                     .enumerate()
                     .map(move |(part, tensor)| (format!("{at}.{part}"), tensor))
             });
@@ -117,7 +124,7 @@ impl Checkpoint {
         let partial = scratch.path().join("new");
         let stored = state
             .chain(best)
-            .map(|(name, tensor)| (name, Stored::new(tensor, false)));
+            .map(|(name, tensor)| (name, StoredTensor::new(tensor, false)));
         tensors::write(&partial, stored, (KEY, serde_json::to_string(progress)?))?;
         fs::File::open(&partial)?.sync_all()?;
         fs::rename(&partial, &self.path)

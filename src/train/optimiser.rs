@@ -1,8 +1,11 @@
 //! AdamW with gradient clipping, over f32 weights; and the learning rate's schedule.
 
 use crate::{
-    kernels::{self, AdamStep},
-    model::{Weights, bart, torch::Torch},
+    kernels::{self, AdamState, AdamStep},
+    model::{
+        backend::{Torch, Weights},
+        nets::bart,
+    },
 };
 use anyhow::{Result, ensure};
 use tch::{Device, Kind, Tensor};
@@ -25,8 +28,7 @@ pub struct ParameterState {
     pub names: Vec<String>,
     /// What the model computes with: the f32 weights themselves, or a bf16 copy.
     pub working: Tensor,
-    /// The f32 weights, then the gradient's mean and variance.
-    pub state: [Tensor; 3],
+    pub state: AdamState,
     /// Multiplies the learning rate.
     pub rate_scale: f32,
 }
@@ -42,19 +44,32 @@ impl ParameterState {
         Self {
             names,
             working: working.set_requires_grad(true),
-            state: [weights, mean, variance],
+            state: AdamState {
+                weights,
+                mean,
+                variance,
+            },
             rate_scale: 1.0,
         }
     }
 
-    /// After the f32 weights have been changed.
+    /// In the order in which a checkpoint numbers them.
+    pub fn tensors(&self) -> [&Tensor; 3] {
+        [&self.state.weights, &self.state.mean, &self.state.variance]
+    }
+
+    /// Brings the working copy up to date, after the f32 weights have been changed.
     pub fn refresh(&self) {
-        self.working.detach().copy_(&self.state[0]);
+        self.working.detach().copy_(&self.state.weights);
     }
 
     /// [`kernels::adamw`] in tensor operations, for a GPU.
     fn update_on_device(&mut self, step: AdamStep, gradient: &Tensor) {
-        let [weights, mean, variance] = &mut self.state;
+        let AdamState {
+            weights,
+            mean,
+            variance,
+        } = &mut self.state;
         let gradient = gradient.to_kind(Kind::Float) * f64::from(step.clip);
         _ = mean.lerp_(&gradient, f64::from(1.0 - step.betas[0]));
         _ = variance.lerp_(&gradient.square(), f64::from(1.0 - step.betas[1]));
@@ -102,7 +117,10 @@ impl Optimiser {
     /// A copy of the f32 weights, on the CPU.
     pub fn snapshot(&self) -> Vec<Tensor> {
         let copy = |parameter: &ParameterState| {
-            parameter.state[0].to_device_(Device::Cpu, Kind::Float, false, true)
+            parameter
+                .state
+                .weights
+                .to_device_(Device::Cpu, Kind::Float, false, true)
         };
         self.parameters.iter().map(copy).collect()
     }
@@ -147,12 +165,9 @@ impl Optimiser {
                 if gradient.dim() > 1 { decay } else { 0.0 },
             );
             match on_cpu {
-                true => kernels::adamw(
-                    step,
-                    parameter.state.each_mut(),
-                    gradient,
-                    &parameter.working,
-                ),
+                true => {
+                    kernels::adamw(step, &mut parameter.state, gradient, &mut parameter.working)
+                }
                 false => parameter.update_on_device(step, gradient),
             }
         }
@@ -207,8 +222,12 @@ mod tests {
                 ours.step(&[gradient], step as usize, 0.1, 0.01).unwrap();
             }
             for parameter in [&ours.parameters[0], &on_device] {
-                assert!(parameter.state[0].allclose(&theirs, 0.0, 1e-4, false));
-                assert!(parameter.working.equal(&parameter.state[0].to_kind(kind)));
+                assert!(parameter.state.weights.allclose(&theirs, 0.0, 1e-4, false));
+                assert!(
+                    parameter
+                        .working
+                        .equal(&parameter.state.weights.to_kind(kind))
+                );
             }
         }
     }

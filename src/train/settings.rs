@@ -4,7 +4,7 @@ use super::references::{Mix, ReferenceKind};
 use crate::{
     corpus::split::SplitOptions,
     dialogue::HISTORY_TURNS,
-    model::{STARTER, rnn},
+    model::{STARTER, nets::rnn},
     retrieval::{MINING_THRESHOLD, Method, starter},
 };
 use anyhow::{Result, ensure};

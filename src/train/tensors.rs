@@ -1,6 +1,6 @@
 //! Writes tensors as safetensors, copying one at a time.
 
-use crate::model::torch::floats;
+use crate::model::backend::tensors::{floats, shape};
 use anyhow::{Context, Result};
 use half::f16;
 use safetensors::{Dtype, View};
@@ -11,24 +11,24 @@ use std::{
 };
 use tch::Tensor;
 
-pub struct Stored<'a> {
+pub struct StoredTensor<'a> {
     tensor: &'a Tensor,
     shape: Vec<usize>,
     half: bool,
 }
 
-impl<'a> Stored<'a> {
+impl<'a> StoredTensor<'a> {
     /// In f16 if `half`, or else in f32.
     pub fn new(tensor: &'a Tensor, half: bool) -> Self {
         Self {
             tensor,
-            shape: crate::model::torch::shape(tensor),
+            shape: shape(tensor),
             half,
         }
     }
 }
 
-impl View for Stored<'_> {
+impl View for StoredTensor<'_> {
     fn dtype(&self) -> Dtype {
         if self.half { Dtype::F16 } else { Dtype::F32 }
     }
@@ -56,7 +56,7 @@ impl View for Stored<'_> {
 /// `note` goes into the file's metadata.
 pub fn write<'a>(
     path: &Path,
-    tensors: impl Iterator<Item = (String, Stored<'a>)>,
+    tensors: impl Iterator<Item = (String, StoredTensor<'a>)>,
     note: (&str, String),
 ) -> Result<()> {
     let metadata = Some([(note.0.to_owned(), note.1)].into());

@@ -1,13 +1,13 @@
 //! The training loop.
 
 use super::{
-    checkpoint::{Checkpoint, Progress},
+    checkpoint::{Checkpoint, LossAt, Progress},
     optimiser::{Optimiser, schedule},
     settings::TrainSettings,
 };
 use crate::{
     kernels,
-    model::{Dropout, torch::Torch},
+    model::backend::{Dropout, Torch},
     progress, storage,
 };
 use anyhow::{Context, Result, anyhow, bail};
@@ -132,11 +132,11 @@ impl Trainer<'_> {
                 });
                 if progress
                     .best_validation()
-                    .is_none_or(|(_, best)| loss < best)
+                    .is_none_or(|best| loss < best.loss)
                 {
                     progress.best = optimiser.snapshot();
                 }
-                progress.validations.push((done, loss));
+                progress.validations.push(LossAt { step: done, loss });
             }
             let interrupted = !CAN_PAUSE.load(SeqCst);
             if interrupted || done == steps || saved.elapsed() >= self.checkpoint_every {

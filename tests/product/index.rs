@@ -1,8 +1,8 @@
 //! `index`, and serving with indexes and FAQs.
 
-use crate::common::{LOGS, Place, mentions, wait_until};
+use crate::common::{LOGS, Place, mentions};
 use serde_json::json;
-use std::fs;
+use std::{fs, os::unix::process::ExitStatusExt, process::Command};
 
 pub const FILM: [&str; 4] = [
     "지금 만나러 갑니다 보고 왔어",
@@ -174,18 +174,35 @@ fn a_damaged_index_is_refused_and_a_killed_rebuild_leaves_the_old_one() {
         }
         place.write(&file, bytes);
     }
-    let mut rebuild = place
-        .command("index CORPUS --public --out index --force")
-        .stderr(fs::File::create(place.path("log")).unwrap())
-        .spawn()
+    // A limit on file size has the system kill the rebuild while it writes its third file.
+    place.write_dialogues("new.jsonl", &[[FILM[0], "새 답"]]);
+    let rebuild = "index new.jsonl --public --out index --force";
+    let script = format!(
+        "ulimit -c 0 -f 200; exec {} {rebuild}",
+        env!("CARGO_BIN_EXE_malbeot")
+    );
+    let killed = Command::new("bash")
+        .args(["-c", &script])
+        .current_dir(place.path(""))
+        .status()
         .unwrap();
-    wait_until(|| mentions(&place.path("log"), "Kept"));
-    rebuild.kill().unwrap();
-    rebuild.wait().unwrap();
+    assert!(killed.signal().is_some());
+    let hidden = || -> Vec<_> {
+        let entries = fs::read_dir(place.path("")).unwrap().map(Result::unwrap);
+        entries
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with('.'))
+            .collect()
+    };
+    assert!(
+        mentions(&hidden()[0].path(), "새 답"),
+        "it was killed before it wrote"
+    );
     assert_eq!(
         place.serve("--index index").ask(&EXAM[..3])["reply"],
         EXAM[3]
     );
+    place.run(rebuild);
+    assert!(hidden().is_empty());
 }
 
 /// Folders that a release wrote open in every later one.

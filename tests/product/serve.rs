@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use std::{fs, io::Write, net::TcpStream, thread};
 use unicode_normalization::UnicodeNormalization;
 
+const STARTER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/models/starter");
 const MESSAGES: [&str; 8] = [
     "안녕!",
     "오늘 점심 뭐 먹었어?",
@@ -87,19 +88,51 @@ fn every_bot_points_to_help_in_a_crisis_but_not_for_a_figure_of_speech() {
     }
 }
 
+/// Copies the starter to `plain` without its `copy_bias`, which would hide any drift in the logits.
+fn write_unbiased_starter(place: &Place) {
+    fs::create_dir(place.path("plain")).unwrap();
+    for file in fs::read_dir(STARTER).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), place.path("plain").join(file.file_name())).unwrap();
+    }
+    let mut manifest: Value =
+        serde_json::from_slice(&fs::read(place.path("plain/malbeot.json")).unwrap()).unwrap();
+    manifest["decoding"]["copy_bias"] = 0.into();
+    place.write("plain/malbeot.json", manifest.to_string());
+}
+
+#[test]
+fn the_starter_copies_a_reference_by_its_weights_alone() {
+    let place = Place::new();
+    write_unbiased_starter(&place);
+    let server = place.serve("--model plain --no-index --explain");
+    for reference in [
+        "배송비는 3,500원이에요.",
+        "을지로3가에서 iPhone 2개를 샀어!",
+        "내일 오후에 다시 얘기하자",
+    ] {
+        assert_eq!(
+            server.reply(json!({"history": ["그래서?"], "reference": reference}))["reply"],
+            reference
+        );
+    }
+}
+
 #[test]
 fn a_reply_is_the_same_alone_among_31_others_and_without_drafts() {
     let place = Place::new();
-    let (server, plain) = (place.serve(""), place.serve("--no-draft"));
+    write_unbiased_starter(&place);
+    let [server, plain] = ["", "--no-draft"]
+        .map(|flag| place.serve(&format!("--model plain --no-index --explain {flag}")));
     let options = [
         json!({}),
         json!({"beams": 3}),
-        json!({"temperature": 1.2, "top_p": 0.9, "seed": 7}),
+        json!({"temperature": 3, "top_p": 0.99, "seed": 7, "max_tokens": 40}),
         json!({"min_tokens": 30}),
     ];
     let bodies = MESSAGES.iter().flat_map(|text| {
         options.clone().map(|mut body| {
             body["history"] = json!([text]);
+            body["reference"] = format!("{text} 하고 물으셨죠?").into();
             body
         })
     });
@@ -125,7 +158,7 @@ fn a_reply_is_the_same_alone_among_31_others_and_without_drafts() {
     }
     let steps = |server: &crate::common::Server| {
         let before = server.metric("malbeot_batch_size_count");
-        server.ask(&[MESSAGES[1]]);
+        server.reply(bodies[4].clone());
         server.metric("malbeot_batch_size_count") - before
     };
     assert!(steps(&server) < steps(&plain) / 2.0);
@@ -238,10 +271,7 @@ fn what_stops_a_start_is_one_clear_line() {
     place.write("model.pt", "not a model");
     place.refuses("chat --model model.pt", "TorchScript");
     fs::create_dir(place.path("cut")).unwrap();
-    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/models/starter"))
-        .unwrap()
-        .map(Result::unwrap)
-    {
+    for file in fs::read_dir(STARTER).unwrap().map(Result::unwrap) {
         let bytes = fs::read(file.path()).unwrap();
         place.write(
             &format!("cut/{}", file.file_name().display()),

@@ -5,7 +5,7 @@
 use super::{
     Format,
     columns::Columns,
-    table::{HEADER_ROWS, Table},
+    table::{HEADER_ROWS, TableReader},
 };
 use crate::corpus::text::{Lines, check_size};
 use anyhow::{Context, Result, bail};
@@ -39,7 +39,7 @@ pub fn commonest_separator(head: &str) -> char {
     SEPARATORS.into_iter().max_by_key(score).unwrap_or(',')
 }
 
-pub fn read(lines: &mut Lines, separator: char, mut table: Table) -> Result<()> {
+pub fn read(lines: &mut Lines, separator: char, mut table: TableReader) -> Result<()> {
     while let Some(line) = lines.read()? {
         let number = lines.number;
         split(line, separator, &mut || lines.read())

@@ -18,7 +18,7 @@ use super::{
 };
 use anyhow::{Result, bail, ensure};
 use std::io::Read;
-use table::Table;
+use table::TableReader;
 
 /// A corpus layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -91,12 +91,18 @@ fn read_text(
         || separator.is_none() && (format.is_some() || kakao::has_message(&head));
     match separator {
         _ if may_be_kakao && is_kakao => kakao::read(&mut lines, out),
-        Some(separator) => {
-            delimited::read(&mut lines, separator, Table::new([file, 0], format, out))
-        }
+        Some(separator) => delimited::read(
+            &mut lines,
+            separator,
+            TableReader::new([file, 0], format, out),
+        ),
         None if format.is_some() => {
             let separator = delimited::commonest_separator(&head);
-            delimited::read(&mut lines, separator, Table::headless(file, format, out))
+            delimited::read(
+                &mut lines,
+                separator,
+                TableReader::headless(file, format, out),
+            )
         }
         None => bail!(
             "line 1: this is not JSON, a KakaoTalk export or a table with a known header. {}",

@@ -6,6 +6,7 @@ use crate::corpus::{
     pattern,
 };
 use anyhow::Result;
+use jiff::civil::Date;
 
 // In minutes. A silence ends a dialogue, unless what breaks it is an answer that was due.
 const SILENCE: i64 = 3 * 60;
@@ -25,14 +26,13 @@ fn numbers(text: &str) -> impl Iterator<Item = i64> {
 pub fn midnight(text: &str) -> Option<i64> {
     let mut parts = numbers(pattern!("{DATE}").find(text)?.as_str());
     let (year, month, day) = (parts.next()?, parts.next()?, parts.next()?);
-    // With years that start in March, the leap day comes last.
-    let (year, month) = if month < 3 {
-        (year - 1, month + 9)
-    } else {
-        (year, month - 3)
-    };
-    let days = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day;
-    Some(days * NEXT_DAY)
+    let date = Date::new(
+        year.try_into().ok()?,
+        month.try_into().ok()?,
+        day.try_into().ok()?,
+    )
+    .ok()?;
+    Some(date.duration_since(Date::ZERO).as_mins())
 }
 
 /// The first time of day in `text`, in minutes from midnight.
@@ -95,11 +95,11 @@ impl Room {
         let text = text.replace("(이모티콘)", " ");
         if is_placeholder(text.trim()) {
             out.skip(Skip::Placeholder);
-            self.remember(speaker);
+            self.add_bystander(speaker);
             return Ok(());
         }
         let gap = (minute - self.last_minute).abs();
-        if self.current.is_full() || gap >= SILENCE && gap > self.patience(speaker) {
+        if self.current.is_full() || gap >= SILENCE && gap > self.longest_wait(speaker) {
             self.finish(out)?;
         }
         self.last_minute = minute;
@@ -109,7 +109,7 @@ impl Room {
     }
 
     /// How late a message from `speaker` can be, and still answer the turn before it.
-    fn patience(&self, speaker: &str) -> i64 {
+    fn longest_wait(&self, speaker: &str) -> i64 {
         let messages = &self.current.messages;
         let (Some(first), Some(last)) = (messages.first(), messages.last()) else {
             return 0;
@@ -141,11 +141,11 @@ impl Room {
     pub fn notice(&mut self, text: &str, out: &mut dyn Collector) {
         out.skip(Skip::Notice);
         for name in pattern!(r"([^\s,][^,]*?) ?님[이을과,]").captures_iter(text) {
-            self.remember(&name[1]);
+            self.add_bystander(&name[1]);
         }
     }
 
-    fn remember(&mut self, name: &str) {
+    fn add_bystander(&mut self, name: &str) {
         self.current
             .bystanders
             .push(crate::dialogue::normalise(name));

@@ -20,7 +20,7 @@ use std::hash::Hash;
 /// The header is among this many rows at the top, not counting empty ones.
 pub const HEADER_ROWS: usize = 30;
 
-pub struct Table<'a> {
+pub struct TableReader<'a> {
     /// The file and the sheet, within which a dialogue id means one dialogue.
     place: [u64; 2],
     format: Option<Format>,
@@ -33,7 +33,7 @@ pub struct Table<'a> {
     out: &'a mut dyn Collector,
 }
 
-impl<'a> Table<'a> {
+impl<'a> TableReader<'a> {
     pub fn new(place: [u64; 2], format: Option<Format>, out: &'a mut dyn Collector) -> Self {
         let (current, room) = (Conversation::new(Labels::Names), Room::new());
         Self {

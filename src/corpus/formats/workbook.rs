@@ -1,6 +1,6 @@
 //! Streams the sheets of an Excel workbook as rows.
 
-use super::{Format, columns::ADVICE, table::Table};
+use super::{Format, columns::ADVICE, table::TableReader};
 use crate::corpus::{Skip, conversation::Collector, sources::Seekable};
 use anyhow::{Context, Result, anyhow, ensure};
 use calamine::{Data, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
@@ -17,7 +17,7 @@ pub fn read(
     let mut workbook = guarded(|| Xlsx::new(bytes))?;
     let mut found = false;
     for (number, sheet) in (0..).zip(workbook.sheets_metadata().to_vec()) {
-        let mut table = Table::new([file, number], format, out);
+        let mut table = TableReader::new([file, number], format, out);
         if sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible {
             read_sheet(&mut workbook, &sheet.name, &mut table)
                 .with_context(|| format!("sheet {:?}", sheet.name))?;
@@ -33,7 +33,11 @@ pub fn read(
     Ok(())
 }
 
-fn read_sheet(workbook: &mut Xlsx<&mut dyn Seekable>, name: &str, table: &mut Table) -> Result<()> {
+fn read_sheet(
+    workbook: &mut Xlsx<&mut dyn Seekable>,
+    name: &str,
+    table: &mut TableReader,
+) -> Result<()> {
     let mut cells = guarded(|| workbook.worksheet_cells_reader(name))?;
     let (mut row, mut number) = (Vec::new(), 0);
     loop {

@@ -45,7 +45,7 @@ pub fn distillation(vectors: &Tensor, targets: &Tensor) -> Tensor {
 mod tests {
     use super::*;
 
-    /// Unit vectors in a plane.
+    /// TokenUnit vectors in a plane.
     fn at_angles(angles: &[f32]) -> Tensor {
         let angles = Tensor::from_slice(angles);
         Tensor::stack(&[angles.cos(), angles.sin()], 1)

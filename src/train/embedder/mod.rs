@@ -7,16 +7,18 @@ mod teacher;
 use super::{
     optimiser::Optimiser,
     run::Run,
-    tensors::{self, Stored},
+    tensors::{self, StoredTensor},
     trainer::{Loss, Task},
 };
 use crate::{
     corpus::SentenceRow,
     dialogue::Dialogue,
     model::{
-        Dropout, Files, SAFETENSORS, load_embedder,
-        sbert::{self, Sbert},
-        torch::Torch,
+        Files,
+        backend::{Dropout, Torch},
+        files::{EmbedderFolder, SAFETENSORS},
+        load_embedder,
+        nets::sbert::{self, Sbert},
     },
     storage,
 };
@@ -168,12 +170,12 @@ impl Run<'_> {
         let settings = self.settings;
         self.bind(&(sentences, dialogues))?;
         let load = || {
-            let files = Files::open(settings.base())?;
-            anyhow::Ok((Sbert::load(self.runtime.for_training()?, &files)?, files))
+            let mut folder = EmbedderFolder::open(settings.base())?;
+            anyhow::Ok((folder.load(self.runtime.for_training()?)?, folder))
         };
-        let ((model, weights), base) =
+        let (model, base) =
             load().with_context(|| format!("cannot load the base embedder {}", settings.base()))?;
-        let mut optimiser = Optimiser::new(&model.backend, &weights)?;
+        let mut optimiser = Optimiser::new(&model.backend, &base.weights)?;
         for parameter in &mut optimiser.parameters {
             if parameter.names == [sbert::WORD_EMBEDDINGS] {
                 parameter.rate_scale = TOKEN_RATE_SCALE;
@@ -221,10 +223,10 @@ impl Run<'_> {
                 .any(|part| name.starts_with(part))
                 && named.iter().all(|(known, _)| known != name)
         };
-        named.extend(weights.tensors(is_untrained)?);
+        named.extend(base.weights.tensors(is_untrained)?);
         let outcome = Outcome {
             steps: progress.losses.len(),
-            held_out_loss: progress.best_validation().map(|(_, loss)| loss),
+            held_out_loss: progress.best_validation().map(|best| best.loss),
         };
         let record = json!({
             "format_version": 1,
@@ -235,7 +237,7 @@ impl Run<'_> {
             "held_out_loss": outcome.held_out_loss,
         });
         self.finish(|folder| {
-            save(&base, &named, settings.half, folder)?;
+            save(&base.files, &named, settings.half, folder)?;
             storage::write_json(&folder.join(RECORD), &record)
         })?;
         Ok(outcome)
@@ -245,7 +247,7 @@ impl Run<'_> {
 fn save(base: &Files, weights: &[(String, Tensor)], half: bool, folder: &Path) -> Result<()> {
     let stored = weights
         .iter()
-        .map(|(name, tensor)| (name.clone(), Stored::new(tensor, half)));
+        .map(|(name, tensor)| (name.clone(), StoredTensor::new(tensor, half)));
     tensors::write(&folder.join(SAFETENSORS), stored, ("format", "pt".into()))?;
     let mut config: serde_json::Map<String, Value> = base.required_json("config.json")?;
     for stale in ["_name_or_path", "architectures", "torch_dtype"] {

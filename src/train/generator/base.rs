@@ -3,12 +3,15 @@
 use crate::{
     dialogue::{Dialogue, Role},
     model::{
-        Config, Files, ModelFolder, SAFETENSORS, Weights, bart, lexicon, tokenizer::Tokenizer,
-        vocabulary::TokenizerJson,
+        Files, ModelFolder,
+        backend::Weights,
+        files::SAFETENSORS,
+        nets::{GeneratorConfig, bart},
     },
+    tokens::{Tokenizer, TokenizerJson, lexicon},
     train::{
         settings::{Arch, TrainSettings},
-        tensors::Stored,
+        tensors::StoredTensor,
     },
 };
 use anyhow::{Context, Result};
@@ -49,7 +52,7 @@ impl Base {
         let weights = safetensors::serialize(
             weights
                 .iter()
-                .map(|(name, tensor)| (name, Stored::new(tensor, false))),
+                .map(|(name, tensor)| (name, StoredTensor::new(tensor, false))),
             None,
         )?;
         let mut config = json!(config);
@@ -66,7 +69,7 @@ impl Base {
 
     pub fn new(mut model: ModelFolder, styles: usize) -> Result<Self> {
         let mut weights = model.weights()?;
-        let Config::Bart(config) = &mut model.config else {
+        let GeneratorConfig::Bart(config) = &mut model.config else {
             let vocabulary = (lexicon::FILE, model.files.required(lexicon::FILE)?);
             return Ok(Self {
                 tokenizer: model.tokenizer()?,

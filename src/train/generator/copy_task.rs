@@ -1,7 +1,7 @@
 //! Random text for the generator to copy. A small model garbles names, numbers and rare syllables
 //! unless it has met every token in a place where only copying can get it right.
 
-use crate::{dialogue::normalise, model::tokenizer::Tokenizer};
+use crate::{dialogue::normalise, tokens::Tokenizer};
 use rand::{
     Rng, RngExt,
     seq::{IndexedRandom, IteratorRandom},

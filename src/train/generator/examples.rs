@@ -4,9 +4,10 @@ use super::copy_task::CopyTask;
 use crate::{
     dialogue::{Dialogue, Pair, prompt::Prompt},
     kernels,
-    model::{Embedder, SpecialTokens, tokenizer::Tokenizer},
+    model::{Embedder, SpecialTokens},
     progress,
-    retrieval::{Index, Miner, Mining, Query},
+    retrieval::{Index, Miner, Mining, SearchQuery},
+    tokens::Tokenizer,
     train::references::{Mix, ReferenceKind},
 };
 use anyhow::Result;
@@ -90,9 +91,9 @@ pub fn mine<'a>(
 pub fn retrieve(examples: &mut [Example], index: &Index, embedder: &dyn Embedder) -> Result<()> {
     let bar = progress::count("retrieving", examples.len());
     for examples in examples.chunks_mut(512) {
-        let query = |&Example { pair, dialogue, .. }| Query {
+        let query = |&Example { pair, dialogue, .. }| SearchQuery {
             except: Some(dialogue),
-            ..Query::new(pair.history, pair.style)
+            ..SearchQuery::new(pair.history, pair.style)
         };
         let found = index.search(&examples.iter().map(query).collect::<Vec<_>>(), embedder)?;
         for (example, found) in examples.iter_mut().zip(found) {

@@ -14,13 +14,17 @@ use super::{
     trainer::{Loss, Task},
 };
 use crate::{
-    bot::{self, Bot, IndexChoice, Retriever},
+    bot::{BotSettings, IndexChoice, Retriever},
     corpus::{Summary, split::Split},
     dialogue::Dialogue,
-    eval::{self, Evaluation, Sample, Trial, Unit},
-    model::{CorpusKind, Decoding, Dropout, Files, Manifest, Trained, lexicon, torch::Torch},
+    eval::{self, EvalOptions, Evaluation, Evaluator, Sample, TokenUnit},
+    model::{
+        CorpusKind, Decoding, Files, Manifest, Trained,
+        backend::{Dropout, Torch},
+    },
     retrieval::{self, CachedEmbedder, Index},
     storage,
+    tokens::lexicon,
 };
 use anyhow::{Result, ensure};
 pub use base::Base;
@@ -113,11 +117,11 @@ impl Run<'_> {
             .manifest
             .as_ref()
             .map(|manifest| &*manifest.embedder);
-        let index_settings = retrieval::Settings {
+        let index_settings = retrieval::IndexSettings {
             embedder: Files::lasting_name(settings.embedder(inherited)),
             method: settings.retrieval,
             history_turns: settings.history_turns(model.base.history_turns()),
-            kind: retrieval::Kind::of_chat(dialogues),
+            kind: retrieval::IndexKind::of_chat(dialogues),
         };
         let [mut training, mut held_out] = [&split.training, &split.held_out]
             .map(|side| examples::collect(side, index_settings.history_turns));
@@ -184,7 +188,7 @@ impl Run<'_> {
                     .save(&folder.join("index"))?;
             }
             let (evaluation, samples) =
-                self.examine(folder, &split, &training, retriever.as_ref())?;
+                self.evaluate(folder, dialogues, &split, &training, retriever.as_ref())?;
             let page = report::page(summary, &manifest, &progress, evaluation.as_ref(), &samples);
             storage::write(&folder.join(REPORT), page.as_bytes())?;
             Ok(samples)
@@ -195,7 +199,7 @@ impl Run<'_> {
     fn find_references<'e>(
         &self,
         split: &Split,
-        settings: &retrieval::Settings,
+        settings: &retrieval::IndexSettings,
         training: &mut [Example<'e>],
         held_out: &mut [Example<'e>],
     ) -> Result<Retriever> {
@@ -237,49 +241,39 @@ impl Run<'_> {
     }
 
     /// Scores the model in `folder` if any dialogue was held out, and gives some of its replies.
-    fn examine(
+    fn evaluate(
         &self,
         folder: &Path,
+        corpus: &[Dialogue],
         split: &Split,
         training: &[Example],
         retriever: Option<&Retriever>,
     ) -> Result<(Option<Evaluation>, Vec<Sample>)> {
-        let index = retriever.map_or(IndexChoice::None, |retriever| {
-            IndexChoice::Built(retriever.index.clone())
-        });
-        let bot = Bot::start(bot::Settings::new(
+        let examples = &self.settings.examples;
+        let is_mined = self.settings.references().has(ReferenceKind::Mined);
+        let options = EvalOptions {
+            mining_threshold: is_mined.then_some(examples.mining_threshold),
+            every_method: false,
+            units: &[TokenUnit::Character, TokenUnit::Word],
+            most_replies: MOST_REPLIES_SCORED,
+            split: &examples.split,
+            corpus,
+        };
+        let settings = BotSettings::new(
             &folder.to_string_lossy(),
-            index,
+            IndexChoice::None,
             self.runtime.with_auto_precision(),
-        ))?;
+        );
+        let evaluator = Evaluator::start(settings, None, retriever, options)?;
         if split
             .held_out
             .iter()
             .all(|dialogue| dialogue.pairs(1).next().is_none())
         {
             let pairs: Vec<_> = training.iter().map(|example| example.pair).collect();
-            return Ok((None, eval::samples(&bot, &pairs, 10)?));
+            return Ok((None, eval::samples(&evaluator.bot, &pairs, 10)?));
         }
-        let examples = &self.settings.examples;
-        let trial = Trial {
-            bot: &bot,
-            baseline: None,
-            index: retriever.map(|retriever| (&*retriever.index, &*retriever.embedder as _)),
-            mining_threshold: self
-                .settings
-                .references()
-                .has(ReferenceKind::Mined)
-                .then_some(examples.mining_threshold),
-            every_method: false,
-            units: &[Unit::Character, Unit::Word],
-            most_replies: MOST_REPLIES_SCORED,
-            other_truths: if examples.split.by_pair() {
-                &split.training
-            } else {
-                &[]
-            },
-        };
-        let mut evaluation = trial.run(&split.held_out)?;
+        let mut evaluation = evaluator.run(&split.held_out)?;
         let samples = std::mem::take(&mut evaluation.samples);
         Ok((Some(evaluation), samples))
     }
@@ -289,7 +283,7 @@ impl Run<'_> {
         model: &TrainableGenerator,
         styles: Vec<String>,
         training: &[Example],
-        index: &retrieval::Settings,
+        index: &retrieval::IndexSettings,
         progress: &Progress,
     ) -> Result<Manifest> {
         let mut lengths = training
@@ -308,15 +302,15 @@ impl Run<'_> {
         how["learning_rate"] = self.settings.peak_rate().to_string().parse::<f64>()?.into();
         how["held_out_loss"] = progress
             .best_validation()
-            .map(|(_, loss)| (f64::from(loss) * 1e3).round() / 1e3)
+            .map(|best| (f64::from(best.loss) * 1e3).round() / 1e3)
             .into();
         how["pairs"] = training.len().into();
         how["steps"] = progress.losses.len().into();
         how["kept_step"] = progress
             .best_validation()
-            .map_or(progress.losses.len(), |(step, _)| step)
+            .map_or(progress.losses.len(), |best| best.step)
             .into();
-        let is_private = index.kind == retrieval::Kind::Screened || model.base.is_private();
+        let is_private = index.kind == retrieval::IndexKind::Screened || model.base.is_private();
         Ok(Manifest {
             format_version: Manifest::VERSION,
             corpus: Some(if is_private {

@@ -3,14 +3,16 @@
 use super::{base::Base, examples::Encoded};
 use crate::{
     model::{
-        Manifest, ModelFolder, Runtime, SAFETENSORS, bart,
-        tokenizer::Tokenizer,
-        torch::{Network, Torch},
+        Manifest, ModelFolder, Runtime,
+        backend::{Network, Torch},
+        files::SAFETENSORS,
+        nets::bart,
     },
     storage,
+    tokens::Tokenizer,
     train::{
         optimiser::Optimiser,
-        tensors::{self, Stored},
+        tensors::{self, StoredTensor},
         trainer::Loss,
     },
 };
@@ -74,7 +76,7 @@ impl TrainableGenerator {
                 .map(|&id| id as usize),
         );
         // oneDNN compiles a kernel for each new shape, which costs more than running it. Further
-        // examples, whose loss is not counted, round the rows up so that shapes come again. An RNN
+        // examples, whose loss is not counted, round the rows up so that shapes repeat. An RNN
         // pays for the longest sequence, so its are several and short.
         let fillers = if self.is_bart() { 1 } else { 4 };
         for sequences in [&mut prompts, &mut read] {
@@ -123,7 +125,7 @@ impl TrainableGenerator {
         }));
         let stored = named
             .iter()
-            .map(|(name, tensor)| (name.clone(), Stored::new(tensor, half)));
+            .map(|(name, tensor)| (name.clone(), StoredTensor::new(tensor, half)));
         tensors::write(&folder.join(SAFETENSORS), stored, ("format", "pt".into()))?;
         manifest.weights_checksum = Some(storage::checksum(&crate::kernels::map_file(
             &folder.join(SAFETENSORS),

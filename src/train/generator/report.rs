@@ -4,7 +4,7 @@ use crate::{
     corpus::Summary,
     eval::{Evaluation, Sample},
     model::Manifest,
-    train::checkpoint::Progress,
+    train::checkpoint::{LossAt, Progress},
 };
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -40,7 +40,7 @@ pub fn page(
             pre { (summary) }
             h2 { "Loss" }
             (curve(progress))
-            @if let Some((step, loss)) = progress.best_validation() {
+            @if let Some(LossAt { step, loss }) = progress.best_validation() {
                 p { "The weights kept are those of step " (step) ", where the held-out loss was lowest: " (format!("{loss:.3}")) "." }
             }
             h2 { "Scores" }
@@ -88,24 +88,22 @@ fn curve(progress: &Progress) -> Markup {
     let run = steps.div_ceil(150);
     let means = progress.losses.chunks(run).enumerate();
     let training: Vec<_> = means
-        .map(|(at, losses)| {
-            (
-                at * run + losses.len(),
-                losses.iter().sum::<f32>() / losses.len() as f32,
-            )
+        .map(|(at, losses)| LossAt {
+            step: at * run + losses.len(),
+            loss: losses.iter().sum::<f32>() / losses.len() as f32,
         })
         .collect();
     let top = training
         .iter()
         .chain(&progress.validations)
-        .fold(1e-3f32, |top, point| top.max(point.1));
-    let place = |&(step, loss): &(usize, f32)| {
+        .fold(1e-3f32, |top, point| top.max(point.loss));
+    let place = |&LossAt { step, loss }: &LossAt| {
         (
             50.0 + 650.0 * step as f32 / steps as f32,
             250.0 - 225.0 * loss / top,
         )
     };
-    let line = |points: &[(usize, f32)]| {
+    let line = |points: &[LossAt]| {
         points
             .iter()
             .map(place)
@@ -115,7 +113,7 @@ fn curve(progress: &Progress) -> Markup {
     html! {
         svg viewBox="0 0 720 280" role="img" aria-label="Loss by step" {
             @for loss in [0.0, 0.25, 0.5, 0.75, 1.0].map(|share| share * top) {
-                @let y = place(&(0, loss)).1;
+                @let (_, y) = place(&LossAt { step: 0, loss });
                 line x1="50" x2="700" y1=(y) y2=(y) stroke="#8885" {}
                 text x="44" y=(y + 4.0) text-anchor="end" { (format!("{loss:.2}")) }
             }

@@ -1,9 +1,10 @@
 //! The back end that trains, traces and runs on a GPU: libtorch.
 
 use super::{
-    backend::{Activation, Backend, Heads, Span},
     dropout::{Dropout, drop_out},
+    ops::{Activation, Backend, Heads, Span},
     padding::Batch,
+    tensors::{self, shape, to_matrix},
     weights::Parameter,
 };
 use crate::kernels::Matrix;
@@ -74,11 +75,11 @@ impl Torch {
     pub fn gradients(&self, loss: &Tensor, weights: &[&Tensor]) -> Result<Vec<Tensor>> {
         let deferred = self.deferred.take();
         let late = |weight| deferred.iter().find(|late| late.weight.is_set_to(weight));
-        let asked: Vec<_> = weights
+        let targets: Vec<_> = weights
             .iter()
             .map(|&weight| late(weight).map_or(weight, |late| &late.sums))
             .collect();
-        let gradients = Tensor::f_run_backward(&[loss], &asked, false, false)?;
+        let gradients = Tensor::f_run_backward(&[loss], &targets, false, false)?;
         let whole = |(gradient, &weight): (Tensor, _)| match late(weight) {
             Some(late) => gradient.tr().mm(&late.read),
             None => gradient.contiguous(),
@@ -86,7 +87,7 @@ impl Torch {
         Ok(gradients.into_iter().zip(weights).map(whole).collect())
     }
 
-    /// A parameter that is asked for twice (a tied one) is one tensor.
+    /// A parameter that is key_batch for twice (a tied one) is one tensor.
     fn variable(&self, parameter: Parameter) -> Tensor {
         let mut variables = self.variables.borrow_mut();
         if let Some(tied) = variables
@@ -104,38 +105,37 @@ impl Torch {
     }
 
     pub fn indices(&self, values: impl IntoIterator<Item = usize>) -> Tensor {
-        let values: Vec<i64> = values.into_iter().map(|value| value as i64).collect();
-        Tensor::from_slice(&values).to_device(self.device)
+        tensors::indices(values, self.device)
     }
 
-    /// The tokens of `asking` attend to those of the same sequence in `asked`. With `causal` the
+    /// The tokens of `query_batch` attend to those of the same sequence in `key_batch`. With `causal` the
     /// two are one batch, and no token sees a later one.
     pub fn attend_across(
         &self,
-        (queries, asking): (&Tensor, &Batch),
-        (keys_values, asked): (Option<&Tensor>, &Batch),
+        (queries, query_batch): (&Tensor, &Batch),
+        (keys_values, key_batch): (Option<&Tensor>, &Batch),
         heads: Heads,
         causal: bool,
     ) -> Tensor {
         // Each part is [sequences, heads, length, head_dim].
         let parts = |x: &Tensor, batch: &Batch| {
             let parts = batch
-                .spread(self, x)
-                .unflatten(-1, [-1, heads.count as i64, heads.dim()])
+                .pad(x)
+                .unflatten(-1, [-1, heads.count as i64, head_dim(heads)])
                 .unbind(2);
             parts.into_iter().map(|part| part.transpose(1, 2))
         };
-        let more = keys_values.into_iter().flat_map(|x| parts(x, asked));
-        let qkv: Vec<_> = parts(queries, asking).chain(more).collect();
+        let more = keys_values.into_iter().flat_map(|x| parts(x, key_batch));
+        let qkv: Vec<_> = parts(queries, query_batch).chain(more).collect();
         // Padding is on the right, where a causal query does not look.
-        let mask = if causal { None } else { asked.mask(self) };
+        let mask = if causal { None } else { key_batch.mask() };
         let dropout = self.dropout.get().attention;
         let (q, k, v) = (&qkv[0], &qkv[1], &qkv[2]);
         let out = if self.device == Device::Cpu && self.kind == Kind::BFloat16 {
             // In bf16 on a CPU, libtorch's fused attention sets up a product for each head of each
             // sequence, which takes a third of a training step. This sets up two for the batch.
-            let scores =
-                (q * (heads.dim() as f64).sqrt().recip()).matmul(&k.contiguous().transpose(2, 3));
+            let scores = (q * (head_dim(heads) as f64).sqrt().recip())
+                .matmul(&k.contiguous().transpose(2, 3));
             let earlier = || Tensor::ones(&scores.size()[2..], (Kind::Bool, self.device)).tril(0);
             let hidden = mask
                 .map_or_else(earlier, Tensor::shallow_clone)
@@ -145,7 +145,7 @@ impl Torch {
         } else {
             Tensor::scaled_dot_product_attention(q, k, v, mask, dropout, causal, None, false)
         };
-        asking.gather(self, out.transpose(1, 2).flatten(2, 3))
+        query_batch.unpad(out.transpose(1, 2).flatten(2, 3))
     }
 }
 
@@ -156,20 +156,29 @@ pub trait Network {
     fn logits(&self, prompts: &[&[u32]], replies: &[&[u32]]) -> Tensor;
 }
 
-impl Heads {
-    fn dim(self) -> i64 {
-        (self.width / self.count) as i64
-    }
+fn head_dim(heads: Heads) -> i64 {
+    (heads.width / heads.count) as i64
+}
+
+pub struct Linear {
+    pub(super) weight: Tensor,
+    pub(super) bias: Option<Tensor>,
+}
+
+pub struct LayerNorm {
+    weight: Tensor,
+    bias: Tensor,
+    epsilon: f64,
 }
 
 /// `[capacity, 2 * width]`, written in place; the capacity doubles when it is full.
 #[derive(Default)]
-pub struct Cache {
+pub struct KvCache {
     stored: Option<Tensor>,
     len: i64,
 }
 
-impl Clone for Cache {
+impl Clone for KvCache {
     fn clone(&self) -> Self {
         Self {
             stored: self.stored.as_ref().map(Tensor::copy),
@@ -185,17 +194,24 @@ fn rows_of(x: &Tensor, rows: &Range<usize>) -> Tensor {
 impl Backend for Torch {
     type Rows = Tensor;
     type Batch = Batch;
-    type Linear = (Tensor, Option<Tensor>);
-    type Norm = (Tensor, Tensor, f64);
-    type Table = Tensor;
-    type Cache = Cache;
+    type Linear = Linear;
+    type Norm = LayerNorm;
+    type EmbeddingTable = Tensor;
+    type KvCache = KvCache;
 
     fn linear(&self, weight: Parameter, bias: Option<Parameter>) -> Self::Linear {
-        (self.variable(weight), bias.map(|bias| self.variable(bias)))
+        Linear {
+            weight: self.variable(weight),
+            bias: bias.map(|bias| self.variable(bias)),
+        }
     }
 
     fn norm(&self, weight: Parameter, bias: Parameter, epsilon: f64) -> Self::Norm {
-        (self.variable(weight), self.variable(bias), epsilon)
+        LayerNorm {
+            weight: self.variable(weight),
+            bias: self.variable(bias),
+            epsilon,
+        }
     }
 
     fn table(&self, weight: Parameter) -> Tensor {
@@ -203,7 +219,7 @@ impl Backend for Torch {
     }
 
     fn batch(&self, spans: &[Span]) -> Batch {
-        Batch::packed(self, spans)
+        Batch::packed(self.device, spans)
     }
 
     fn embed(
@@ -221,7 +237,12 @@ impl Backend for Torch {
         drop_out(normalise(&x, norm), self.dropout.get().hidden)
     }
 
-    fn project(&self, x: &Tensor, (weight, bias): &Self::Linear, activation: Activation) -> Tensor {
+    fn project(
+        &self,
+        x: &Tensor,
+        Linear { weight, bias }: &Linear,
+        activation: Activation,
+    ) -> Tensor {
         let y = x.linear(weight, bias.as_ref());
         match activation {
             Activation::None => y,
@@ -237,7 +258,7 @@ impl Backend for Torch {
         self.attend_across((x, batch), (None, batch), heads, false)
     }
 
-    fn remember(&self, x: &Tensor, heads: Heads, caches: &mut [(&mut Cache, Range<usize>)]) {
+    fn append_kv(&self, x: &Tensor, heads: Heads, caches: &mut [(&mut KvCache, Range<usize>)]) {
         let columns = 2 * heads.width as i64;
         let x = x.narrow(1, -columns, columns);
         for (cache, rows) in caches {
@@ -250,21 +271,21 @@ impl Backend for Torch {
             stored
                 .narrow(0, cache.len, rows.len() as i64)
                 .copy_(&rows_of(&x, rows));
-            **cache = Cache {
+            **cache = KvCache {
                 stored: Some(stored),
                 len,
             };
         }
     }
 
-    fn recall(
+    fn attend_cached(
         &self,
         x: &Tensor,
         heads: Heads,
-        caches: &[(&Cache, Range<usize>)],
+        caches: &[(&KvCache, Range<usize>)],
         causal: bool,
     ) -> Tensor {
-        let (count, dim) = (heads.count as i64, heads.dim());
+        let (count, dim) = (heads.count as i64, head_dim(heads));
         let queries = x
             .narrow(1, 0, heads.width as i64)
             .unflatten(1, [1, count, dim]);
@@ -300,7 +321,7 @@ impl Backend for Torch {
         Tensor::cat(&outputs.collect::<Vec<_>>(), 0)
     }
 
-    fn truncate(cache: &mut Cache, len: usize) {
+    fn truncate(cache: &mut KvCache, len: usize) {
         cache.len = cache.len.min(len as i64);
     }
 
@@ -309,27 +330,13 @@ impl Backend for Torch {
     }
 }
 
-fn normalise(x: &Tensor, (weight, bias, epsilon): &(Tensor, Tensor, f64)) -> Tensor {
+fn normalise(
+    x: &Tensor,
+    LayerNorm {
+        weight,
+        bias,
+        epsilon,
+    }: &LayerNorm,
+) -> Tensor {
     x.layer_norm(weight.size(), Some(weight), Some(bias), *epsilon, true)
-}
-
-pub fn shape(x: &Tensor) -> Vec<usize> {
-    x.size().into_iter().map(|size| size as usize).collect()
-}
-
-/// A tensor's values, in order, as f32 on the CPU.
-pub fn floats(x: &Tensor) -> Vec<f32> {
-    let mut values = vec![0.0; x.numel()];
-    x.detach()
-        .to_kind(Kind::Float)
-        .copy_data(&mut values, x.numel());
-    values
-}
-
-/// A row for each run of the last dimension.
-pub fn to_matrix(x: &Tensor) -> Matrix {
-    Matrix::from_rows(
-        &floats(x),
-        x.size().last().map_or(1, |&columns| columns as usize),
-    )
 }

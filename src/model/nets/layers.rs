@@ -1,9 +1,6 @@
 //! The Transformer's sub-layers, and the encoder layer that BART and SBERT share.
 
-use super::{
-    backend::{Activation, Backend, Heads},
-    weights::{Parameter, Weights},
-};
+use crate::model::backend::{Activation, Backend, Heads, Parameter, Weights};
 use anyhow::{Result, ensure};
 
 /// The sizes of a stack of layers.

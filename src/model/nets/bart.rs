@@ -1,15 +1,16 @@
 //! BART: the one that training, evaluation, serving and export all run.
 
-use super::{
-    backend::{Activation, Backend, Heads, Span, row_ranges},
-    dropout::Dropout,
-    generator::{Feed, Generator, State},
-    layers::{Attention, Encoder, FeedForward, Loader, Sizes},
-    padding,
-    torch::{Network, Torch},
-    weights::{Parameter, Weights},
+use super::layers::{Attention, Encoder, FeedForward, Loader, Sizes};
+use crate::{
+    kernels::Matrix,
+    model::{
+        backend::{
+            Activation, Backend, Dropout, Heads, Network, Parameter, Span, Torch, Weights, padding,
+            row_ranges,
+        },
+        generator::{Feed, Generator, State},
+    },
 };
-use crate::kernels::Matrix;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use std::rc::Rc;
@@ -67,13 +68,13 @@ impl Config {
 }
 
 struct Positions<B: Backend> {
-    table: B::Table,
+    table: B::EmbeddingTable,
     norm: B::Norm,
 }
 
 struct DecoderLayer<B: Backend> {
-    own: Attention<B>,
-    cross: Attention<B>,
+    self_attention: Attention<B>,
+    cross_attention: Attention<B>,
     /// Makes the prompt's keys and values, once for a whole reply.
     memory: B::Linear,
     feed_forward: FeedForward<B>,
@@ -81,7 +82,7 @@ struct DecoderLayer<B: Backend> {
 
 pub struct Bart<B: Backend> {
     pub backend: B,
-    tokens: B::Table,
+    tokens: B::EmbeddingTable,
     scale: f32,
     encoder_positions: Positions<B>,
     encoder: Encoder<B>,
@@ -153,8 +154,8 @@ impl<B: Backend> Bart<B> {
             )?;
             let memory = layer.square(&["encoder_attn.k_proj", "encoder_attn.v_proj"])?;
             Ok(DecoderLayer {
-                own,
-                cross,
+                self_attention: own,
+                cross_attention: cross,
                 memory,
                 feed_forward,
             })
@@ -232,9 +233,11 @@ impl<B: Backend> Bart<B> {
     ) -> B::Rows {
         let mut x = self.embed(batch, &self.decoder_positions);
         for (index, layer) in self.decoder.iter().enumerate() {
-            x = layer.own.forward(&self.backend, x, |qkv| own(index, qkv));
             x = layer
-                .cross
+                .self_attention
+                .forward(&self.backend, x, |qkv| own(index, qkv));
+            x = layer
+                .cross_attention
                 .forward(&self.backend, x, |queries| cross(index, queries));
             x = layer.feed_forward.forward(&self.backend, x);
         }
@@ -282,7 +285,7 @@ struct Caches<C> {
 impl<B: Backend> Generator for Bart<B> {
     fn start(&self, prompts: &[&[u32]]) -> Result<Vec<Box<dyn State>>> {
         let rows = row_ranges(prompts.iter().map(|prompt| prompt.len()));
-        let empty = vec![B::Cache::default(); self.decoder.len()];
+        let empty = vec![B::KvCache::default(); self.decoder.len()];
         let mut caches = vec![empty.clone(); prompts.len()];
         for (layer, memory) in self.encode(&self.batch(prompts)).enumerate() {
             let parts = caches
@@ -290,7 +293,7 @@ impl<B: Backend> Generator for Bart<B> {
                 .map(|caches| &mut caches[layer])
                 .zip(rows.iter().cloned());
             self.backend
-                .remember(&memory, self.decoder_heads, &mut parts.collect::<Vec<_>>());
+                .append_kv(&memory, self.decoder_heads, &mut parts.collect::<Vec<_>>());
         }
         let state = |prompt: Vec<_>| {
             Box::new(Caches {
@@ -313,7 +316,7 @@ impl<B: Backend> Generator for Bart<B> {
         let (mut prompts, mut replies) = (Vec::new(), Vec::new());
         for feed in feeds {
             let position = feed.position;
-            let Caches::<B::Cache> { prompt, reply } = feed.state();
+            let Caches::<B::KvCache> { prompt, reply } = feed.state();
             reply
                 .iter_mut()
                 .for_each(|cache| B::truncate(cache, position));
@@ -325,13 +328,13 @@ impl<B: Backend> Generator for Bart<B> {
                 .iter_mut()
                 .map(|caches| &mut caches[layer])
                 .zip(rows());
-            backend.remember(qkv, heads, &mut parts.collect::<Vec<_>>());
+            backend.append_kv(qkv, heads, &mut parts.collect::<Vec<_>>());
             let parts = replies.iter().map(|caches| &caches[layer]).zip(rows());
-            backend.recall(qkv, heads, &parts.collect::<Vec<_>>(), true)
+            backend.attend_cached(qkv, heads, &parts.collect::<Vec<_>>(), true)
         };
         let cross = |layer: usize, queries: &B::Rows| {
             let parts = prompts.iter().map(|caches| &caches[layer]).zip(rows());
-            backend.recall(queries, heads, &parts.collect::<Vec<_>>(), false)
+            backend.attend_cached(queries, heads, &parts.collect::<Vec<_>>(), false)
         };
         Ok(backend.to_matrix(self.decode(&batch, own, cross)))
     }

@@ -116,7 +116,7 @@ impl Unigram {
     }
 
     fn likeliest(&self, word: &str) -> impl Iterator<Item = u32> {
-        // For each byte that ends a letter: the best score up to it, and its last piece's start and id.
+        // Viterbi. For each byte that ends a letter: the best score up to it, and its last piece's start and id.
         let mut best = vec![(f64::NEG_INFINITY, 0, 0); word.len() + 1];
         best[0].0 = 0.0;
         for (start, _) in word.char_indices() {
@@ -152,8 +152,9 @@ impl Unigram {
 #[cfg(test)]
 mod tests {
     use crate::{
-        model::{Files, subwords::Subwords},
-        retrieval::starter,
+        model::Files,
+        retrieval::{starter, starter_corpus},
+        tokens::Subwords,
     };
     use rand::{RngExt, SeedableRng, rngs::StdRng};
 
@@ -165,7 +166,7 @@ mod tests {
             .unwrap();
         let [ours, theirs] =
             [Subwords::for_embedding, Subwords::new].map(|load| load(&json, usize::MAX).unwrap());
-        let dialogues = starter::dialogues().unwrap();
+        let dialogues = starter_corpus::dialogues().unwrap();
         let turns = dialogues
             .iter()
             .flat_map(|dialogue| &dialogue.turns)

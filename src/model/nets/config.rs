@@ -2,34 +2,21 @@
 
 use super::{
     bart::{self, Bart},
-    dropout::Dropout,
-    files::Files,
-    generator::Generator,
-    recurrent::Recurrent,
     rnn::{self, Rnn},
-    torch::{Network, Torch},
-    weights::Weights,
+};
+use crate::model::{
+    backend::{Dropout, Network, Recurrent, Torch, Weights},
+    generator::Generator,
 };
 use anyhow::{Result, bail};
 
 #[derive(Clone, Debug)]
-pub enum Config {
+pub enum GeneratorConfig {
     Bart(bart::Config),
     Rnn(rnn::Config),
 }
 
-impl Config {
-    pub(super) fn read(files: &Files) -> Result<Self> {
-        let kind = files.required_json::<serde_json::Value>("config.json")?["model_type"].take();
-        match kind.as_str() {
-            Some("bart") => files.required_json("config.json").map(Self::Bart),
-            Some("lstm" | "mtrnn") => files.required_json("config.json").map(Self::Rnn),
-            _ => bail!(
-                "config.json: model_type is {kind}, and a generator must be bart, lstm or mtrnn"
-            ),
-        }
-    }
-
+impl GeneratorConfig {
     pub fn bart(&self) -> Result<&bart::Config> {
         match self {
             Self::Bart(config) => Ok(config),
@@ -62,7 +49,7 @@ impl Config {
         }
     }
 
-    pub(super) fn generator(
+    pub fn generator(
         &self,
         backend: impl Recurrent,
         weights: &Weights,

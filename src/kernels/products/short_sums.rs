@@ -5,7 +5,7 @@
 //! may wrap on the way, but ends within the product of the groups' Euclidean lengths, and quantising
 //! keeps that below 2¹⁵. A lane starts from minus the inputs' zero point times its weights' total.
 
-use super::{lanes::LANES, pool};
+use crate::kernels::{lanes::LANES, pool};
 
 pub const RUN: usize = 64;
 /// The longest that a group may be, in steps of its scale. Rounding adds under 2.9, and

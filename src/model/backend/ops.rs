@@ -1,8 +1,8 @@
 //! The operations that the models are written over.
 
 use super::weights::Parameter;
-pub use crate::kernels::Activation;
 use crate::kernels::Matrix;
+pub use crate::kernels::{Activation, Heads};
 use std::ops::Range;
 
 /// Tokens of one sequence, and the row of the position table that the first one takes.
@@ -25,12 +25,6 @@ pub fn row_ranges(lens: impl IntoIterator<Item = usize>) -> Vec<Range<usize>> {
     lens.into_iter().scan(0, next).collect()
 }
 
-#[derive(Clone, Copy)]
-pub struct Heads {
-    pub width: usize,
-    pub count: usize,
-}
-
 /// A batch is not padded: its sequences' tokens follow one another, one row each.
 ///
 /// Attention takes its queries from the first `width` columns of its input, and its keys and
@@ -41,20 +35,20 @@ pub trait Backend: 'static {
     type Batch;
     type Linear;
     type Norm;
-    type Table;
-    /// One layer's keys and values for one sequence. A clone goes its own way.
-    type Cache: Default + Clone;
+    type EmbeddingTable;
+    /// One layer's keys and values for one sequence. A clone is independent of its original.
+    type KvCache: Default + Clone;
 
     fn linear(&self, weight: Parameter, bias: Option<Parameter>) -> Self::Linear;
     fn norm(&self, weight: Parameter, bias: Parameter, epsilon: f64) -> Self::Norm;
-    fn table(&self, weight: Parameter) -> Self::Table;
+    fn table(&self, weight: Parameter) -> Self::EmbeddingTable;
     fn batch(&self, spans: &[Span]) -> Self::Batch;
 
     /// The normalised sum of scaled token embeddings and position embeddings.
     fn embed(
         &self,
         batch: &Self::Batch,
-        tables: [&Self::Table; 2],
+        tables: [&Self::EmbeddingTable; 2],
         scale: f32,
         norm: &Self::Norm,
     ) -> Self::Rows;
@@ -64,22 +58,22 @@ pub trait Backend: 'static {
     fn attend(&self, x: &Self::Rows, heads: Heads, batch: &Self::Batch) -> Self::Rows;
 
     /// Appends rows' keys and values to caches.
-    fn remember(
+    fn append_kv(
         &self,
         x: &Self::Rows,
         heads: Heads,
-        caches: &mut [(&mut Self::Cache, Range<usize>)],
+        caches: &mut [(&mut Self::KvCache, Range<usize>)],
     );
     /// Rows attend to caches; if `causal`, they are its last positions and see none after their own.
-    fn recall(
+    fn attend_cached(
         &self,
         x: &Self::Rows,
         heads: Heads,
-        caches: &[(&Self::Cache, Range<usize>)],
+        caches: &[(&Self::KvCache, Range<usize>)],
         causal: bool,
     ) -> Self::Rows;
     /// Forgets every position from `len` on.
-    fn truncate(cache: &mut Self::Cache, len: usize);
+    fn truncate(cache: &mut Self::KvCache, len: usize);
 
     fn to_matrix(&self, x: Self::Rows) -> Matrix;
 }

@@ -3,15 +3,16 @@
 //! The decoder starts from the encoder's last state, layer by layer. Its top layer's output attends
 //! to the encoder's, and the two are added and normalised before the output layer.
 
-use super::{
-    backend::{Activation, Backend, Heads, Span, row_ranges},
-    generator::{Feed, Generator, State},
-    layers::{Attention, Loader, Sizes},
-    recurrent::Recurrent,
-    torch::{Network, Torch},
-    weights::Weights,
+use super::layers::{Attention, Loader, Sizes};
+use crate::{
+    kernels::{Cell, Hidden, Inputs, Matrix},
+    model::{
+        backend::{
+            Activation, Backend, Heads, Network, Recurrent, Span, Torch, Weights, row_ranges,
+        },
+        generator::{Feed, Generator, State},
+    },
 };
-use crate::kernels::{Cell, Inputs, Matrix};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, rc::Rc};
@@ -29,6 +30,14 @@ pub struct Config {
     pub tau: Option<Vec<f32>>,
     pub dropout: f64,
     pub last_turn_only: bool,
+}
+
+/// A linear layer as the checkpoint has it.
+struct LinearSpec {
+    weight: String,
+    bias: String,
+    /// `[outputs, inputs]`
+    shape: [usize; 2],
 }
 
 impl Config {
@@ -59,8 +68,8 @@ impl Config {
         taus.iter().map(cell).collect()
     }
 
-    /// A layer's two products, as PyTorch names them: the weight, the bias, and the weight's shape.
-    fn products(&self, side: &str, layer: usize, cell: Cell) -> [(String, String, [usize; 2]); 2] {
+    /// A layer's two products, on its input and on its own last output, as PyTorch names them.
+    fn products(&self, side: &str, layer: usize, cell: Cell) -> [LinearSpec; 2] {
         let inputs = if layer == 0 {
             self.embedding_size
         } else {
@@ -69,13 +78,21 @@ impl Config {
         [("ih", inputs), ("hh", self.hidden_size)].map(|(name, inputs)| {
             let [weight, bias] =
                 ["weight", "bias"].map(|part| format!("{side}.{part}_{name}_l{layer}"));
-            (weight, bias, [cell.gates() * self.hidden_size, inputs])
+            LinearSpec {
+                weight,
+                bias,
+                shape: [cell.gates() * self.hidden_size, inputs],
+            }
         })
     }
 
-    fn output(&self) -> (String, String, [usize; 2]) {
+    fn output(&self) -> LinearSpec {
         let shape = [self.vocab_size, self.hidden_size];
-        ("output.weight".into(), "output.bias".into(), shape)
+        LinearSpec {
+            weight: "output.weight".into(),
+            bias: "output.bias".into(),
+            shape,
+        }
     }
 
     /// Untrained weights, drawn as PyTorch draws them.
@@ -91,7 +108,11 @@ impl Config {
         }
         linears.extend(["query", "key", "value", "out"].map(|name| {
             let [weight, bias] = ["weight", "bias"].map(|part| format!("attention.{name}.{part}"));
-            (weight, bias, [width, width])
+            LinearSpec {
+                weight,
+                bias,
+                shape: [width, width],
+            }
         }));
         linears.push(self.output());
         let uniform =
@@ -110,7 +131,12 @@ impl Config {
                 Tensor::zeros([width as i64], float),
             ),
         ];
-        for (weight, bias, shape) in linears {
+        for LinearSpec {
+            weight,
+            bias,
+            shape,
+        } in linears
+        {
             let shape = shape.map(|size| size as i64);
             weights.extend([(weight, uniform(&shape)), (bias, uniform(&shape[..1]))]);
         }
@@ -128,7 +154,7 @@ struct Layer<B: Recurrent> {
 
 pub struct Rnn<B: Recurrent> {
     backend: B,
-    tokens: B::Table,
+    tokens: B::EmbeddingTable,
     encoder: Vec<Layer<B>>,
     decoder: Vec<Layer<B>>,
     attention: Attention<B>,
@@ -138,13 +164,17 @@ pub struct Rnn<B: Recurrent> {
     output: B::Linear,
 }
 
-/// For each layer its output and its state, with a row for each sequence.
-type Hidden<B> = Vec<[<B as Backend>::Rows; 2]>;
+/// Each layer's output and state, with a row for each sequence.
+type Stack<B> = Vec<Hidden<<B as Backend>::Rows>>;
 
 impl<B: Recurrent> Rnn<B> {
     pub fn load(backend: B, config: &Config, weights: &Weights) -> Result<Self> {
         let (width, cells) = (config.hidden_size, config.cells()?);
-        let product = |(weight, bias, shape): (String, String, [usize; 2])| {
+        let product = |LinearSpec {
+                           weight,
+                           bias,
+                           shape,
+                       }| {
             anyhow::Ok((
                 weights.get(&weight, &shape)?,
                 weights.get(&bias, &shape[..1])?,
@@ -196,14 +226,14 @@ impl<B: Recurrent> Rnn<B> {
         })
     }
 
-    /// The top layer's output for each token, and where each sequence ends. Nothing is padded: the
-    /// longest sequences come first in a step, which has rows only for those that go on.
+    /// The top layer's output for each token, and each sequence's last state. Nothing is padded: the
+    /// sequences are sorted longest first, and a time step has rows only for those that reach it.
     fn read(
         &self,
         layers: &[Layer<B>],
         sequences: &[&[u32]],
-        start: Hidden<B>,
-    ) -> (B::Rows, Hidden<B>) {
+        start: Stack<B>,
+    ) -> (B::Rows, Stack<B>) {
         let backend = &self.backend;
         let mut order: Vec<usize> = (0..sequences.len()).collect();
         order.sort_by_key(|&at| Reverse(sequences[at].len()));
@@ -248,9 +278,12 @@ impl<B: Recurrent> Rnn<B> {
     }
 
     /// The prompts' keys and values, and where the decoder starts.
-    fn encode(&self, prompts: &[&[u32]]) -> (B::Rows, Hidden<B>) {
-        let zeros = |()| self.backend.zeros(prompts.len(), self.heads.width);
-        let start = self.encoder.iter().map(|_| [(); 2].map(zeros));
+    fn encode(&self, prompts: &[&[u32]]) -> (B::Rows, Stack<B>) {
+        let zeros = || self.backend.zeros(prompts.len(), self.heads.width);
+        let start = self.encoder.iter().map(|_| Hidden {
+            output: zeros(),
+            state: zeros(),
+        });
         let (outputs, end) = self.read(&self.encoder, prompts, start.collect());
         match &self.memory {
             Some(memory) => (
@@ -264,9 +297,9 @@ impl<B: Recurrent> Rnn<B> {
     fn decode(
         &self,
         replies: &[&[u32]],
-        start: Hidden<B>,
+        start: Stack<B>,
         attend: impl FnOnce(&B::Rows) -> B::Rows,
-    ) -> (B::Rows, Hidden<B>) {
+    ) -> (B::Rows, Stack<B>) {
         let (outputs, end) = self.read(&self.decoder, replies, start);
         let mixed = self
             .backend
@@ -284,13 +317,13 @@ impl Network for Rnn<Torch> {
     }
 
     fn logits(&self, prompts: &[&[u32]], replies: &[&[u32]]) -> Tensor {
-        let [asked, asking] =
+        let [prompt_batch, reply_batch] =
             [prompts, replies].map(|sequences| self.backend.batch(&Span::whole(sequences, 0)));
         let (memory, start) = self.encode(prompts);
         let attend = |queries: &Tensor| {
             self.backend.attend_across(
-                (queries, &asking),
-                (Some(&memory), &asked),
+                (queries, &reply_batch),
+                (Some(&memory), &prompt_batch),
                 self.heads,
                 false,
             )
@@ -299,24 +332,47 @@ impl Network for Rnn<Torch> {
     }
 }
 
-/// A sequence's prompt; and where its decoder is, as a row of the batch that it was last in.
-type Kept<B> = (Rc<<B as Backend>::Cache>, Rc<Hidden<B>>, usize);
+/// What is kept of one sequence between steps. The sequences of a step share its states, so that
+/// nothing is copied when the step ends or when a beam forks.
+struct DecoderState<B: Backend> {
+    /// The prompt's keys and values.
+    prompt: Rc<B::KvCache>,
+    /// The states after the last step that this sequence took part in.
+    batch: Rc<Stack<B>>,
+    /// This sequence's row in `batch`.
+    row: usize,
+}
+
+impl<B: Backend> Clone for DecoderState<B> {
+    fn clone(&self) -> Self {
+        Self {
+            prompt: self.prompt.clone(),
+            batch: self.batch.clone(),
+            row: self.row,
+        }
+    }
+}
 
 impl<B: Recurrent> Generator for Rnn<B> {
     fn start(&self, prompts: &[&[u32]]) -> Result<Vec<Box<dyn State>>> {
-        let ((memory, start), mut caches) = (
-            self.encode(prompts),
-            vec![B::Cache::default(); prompts.len()],
-        );
+        let (memory, start) = self.encode(prompts);
+        let mut caches = vec![B::KvCache::default(); prompts.len()];
         let parts = caches
             .iter_mut()
             .zip(row_ranges(prompts.iter().map(|prompt| prompt.len())));
         self.backend
-            .remember(&memory, self.heads, &mut parts.collect::<Vec<_>>());
-        let start = Rc::new(start);
-        let kept = |(row, cache)| -> Kept<B> { (Rc::new(cache), start.clone(), row) };
-        let states = caches.into_iter().enumerate().map(kept);
-        Ok(states.map(|state| Box::new(state) as _).collect())
+            .append_kv(&memory, self.heads, &mut parts.collect::<Vec<_>>());
+        let batch = Rc::new(start);
+        let state = |(row, cache)| DecoderState::<B> {
+            prompt: Rc::new(cache),
+            batch: batch.clone(),
+            row,
+        };
+        Ok(caches
+            .into_iter()
+            .enumerate()
+            .map(|sequence| Box::new(state(sequence)) as _)
+            .collect())
     }
 
     fn can_forget(&self) -> bool {
@@ -325,25 +381,33 @@ impl<B: Recurrent> Generator for Rnn<B> {
 
     fn step(&self, feeds: &mut [Feed]) -> Result<Matrix> {
         let tokens: Vec<_> = feeds.iter().map(|feed| feed.tokens).collect();
-        let kept: Vec<&mut Kept<B>> = feeds.iter_mut().map(Feed::state).collect();
+        let states: Vec<&mut DecoderState<B>> = feeds.iter_mut().map(Feed::state).collect();
+        // Each sequence's row is gathered from whichever batch it was last in.
         let start = (0..self.decoder.len()).map(|layer| {
-            [0, 1].map(|part| {
-                let rows = kept.iter().map(|(_, all, row)| (&all[layer][part], *row));
+            let gather = |part: fn(&Hidden<B::Rows>) -> &B::Rows| {
+                let rows = states
+                    .iter()
+                    .map(|state| (part(&state.batch[layer]), state.row));
                 self.backend.gather(&rows.collect::<Vec<_>>())
-            })
+            };
+            Hidden {
+                output: gather(|hidden| &hidden.output),
+                state: gather(|hidden| &hidden.state),
+            }
         });
-        let prompts = kept
+        let prompts = states
             .iter()
-            .map(|kept| &*kept.0)
+            .map(|state| &*state.prompt)
             .zip(row_ranges(tokens.iter().map(|tokens| tokens.len())));
         let attend = |queries: &B::Rows| {
             self.backend
-                .recall(queries, self.heads, &prompts.collect::<Vec<_>>(), false)
+                .attend_cached(queries, self.heads, &prompts.collect::<Vec<_>>(), false)
         };
         let (logits, end) = self.decode(&tokens, start.collect(), attend);
-        let end = Rc::new(end);
-        for (row, kept) in kept.into_iter().enumerate() {
-            (kept.1, kept.2) = (end.clone(), row);
+        let batch = Rc::new(end);
+        for (row, state) in states.into_iter().enumerate() {
+            state.batch = batch.clone();
+            state.row = row;
         }
         Ok(self.backend.to_matrix(logits))
     }

@@ -14,12 +14,12 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 /// For each text its hash and its f16 vector, then a checksum of all. Serving never reads it.
 pub(super) const FILE: &str = "embeddings.bin";
-/// Its embedding tells whether a ledger is of this embedder.
+/// Its embedding tells whether the saved embeddings are this embedder's.
 const PROBE: &str = "오늘 주문하면 언제 받을 수 있나요?";
 
 type Vectors = BTreeMap<u128, Vec<f16>>;
 
-pub struct Ledger {
+pub struct SavedEmbeddings {
     embedder: Box<dyn Embedder>,
     earlier: RefCell<Vectors>,
     /// Only these are saved, so nothing is left of a deleted turn.
@@ -27,8 +27,8 @@ pub struct Ledger {
     pub embedded: Cell<usize>,
 }
 
-impl Ledger {
-    /// Starts from the ledger in `folder`, if there is a whole one that this embedder made.
+impl SavedEmbeddings {
+    /// Starts from the embeddings in `folder`, if they are undamaged and this embedder made them.
     pub fn open(folder: &Path, embedder: Box<dyn Embedder>) -> Result<Self> {
         let probe = embedder.embed(&[PROBE])?.concat();
         let same = |earlier: &Vec<f16>| {
@@ -81,7 +81,7 @@ fn read(path: &Path, dimensions: usize) -> Option<Vectors> {
     )
 }
 
-impl Embedder for Ledger {
+impl Embedder for SavedEmbeddings {
     /// New vectors are rounded as kept ones were, so a rebuild gives what a first build would.
     fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
         let (mut earlier, mut used) = (self.earlier.borrow_mut(), self.used.borrow_mut());

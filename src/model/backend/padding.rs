@@ -1,11 +1,11 @@
 //! How libtorch's back end lays out sequences of unequal lengths.
 
 use super::{
-    backend::{Span, row_ranges},
-    torch::Torch,
+    ops::{Span, row_ranges},
+    tensors,
 };
 use std::cell::OnceCell;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 pub struct Batch {
     pub(super) ids: Tensor,
@@ -23,27 +23,32 @@ enum Layout {
     Padded { mask: Option<Tensor> },
 }
 
-/// The way between packed rows and a padded grid.
+/// Converts between packed rows and a padded grid.
 struct Grid {
+    /// The packed row for each cell of the grid.
     spread: Tensor,
+    /// The cell for each packed row.
     gather: Tensor,
     mask: Tensor,
 }
 
 impl Batch {
-    pub(super) fn packed(torch: &Torch, spans: &[Span]) -> Self {
+    pub(super) fn packed(device: Device, spans: &[Span]) -> Self {
+        let indices = |values: Vec<usize>| tensors::indices(values, device);
         let lens = spans.iter().map(|span| span.ids.len()).collect();
         Self {
-            ids: torch.indices(
+            ids: indices(
                 spans
                     .iter()
                     .flat_map(|span| span.ids)
-                    .map(|&id| id as usize),
+                    .map(|&id| id as usize)
+                    .collect(),
             ),
-            positions: torch.indices(
+            positions: indices(
                 spans
                     .iter()
-                    .flat_map(|span| (span.position..).take(span.ids.len())),
+                    .flat_map(|span| (span.position..).take(span.ids.len()))
+                    .collect(),
             ),
             layout: Layout::Packed {
                 lens,
@@ -63,12 +68,13 @@ impl Batch {
         }
     }
 
-    fn grid(&self, torch: &Torch) -> Option<&Grid> {
+    fn grid(&self) -> Option<&Grid> {
         let Layout::Packed { lens, grid } = &self.layout else {
             return None;
         };
+        let device = self.ids.device();
         Some(grid.get_or_init(|| {
-            // Rounded up, so that shapes come again.
+            // Rounded up, because oneDNN compiles a kernel for each new shape.
             let longest = lens.iter().copied().max().unwrap_or(0).next_multiple_of(8);
             let rows = row_ranges(lens.iter().copied());
             let spread = rows.iter().flat_map(|rows| {
@@ -80,17 +86,17 @@ impl Batch {
                 .iter()
                 .enumerate()
                 .flat_map(|(at, &len)| (at * longest..).take(len));
-            let ends = torch.indices(lens.iter().copied()).view([-1, 1, 1, 1]);
+            let ends = tensors::indices(lens.iter().copied(), device).view([-1, 1, 1, 1]);
             Grid {
-                spread: torch.indices(spread).view([-1, longest as i64]),
-                gather: torch.indices(gather),
-                mask: torch.indices(0..longest).lt_tensor(&ends),
+                spread: tensors::indices(spread, device).view([-1, longest as i64]),
+                gather: tensors::indices(gather, device),
+                mask: tensors::indices(0..longest, device).lt_tensor(&ends),
             }
         }))
     }
 
-    pub(super) fn spread(&self, torch: &Torch, x: &Tensor) -> Tensor {
-        match self.grid(torch) {
+    pub(super) fn pad(&self, x: &Tensor) -> Tensor {
+        match self.grid() {
             Some(grid) => x
                 .index_select(0, &grid.spread.view([-1]))
                 .unflatten(0, grid.spread.size()),
@@ -98,17 +104,17 @@ impl Batch {
         }
     }
 
-    pub(super) fn gather(&self, torch: &Torch, x: Tensor) -> Tensor {
-        match self.grid(torch) {
+    pub(super) fn unpad(&self, x: Tensor) -> Tensor {
+        match self.grid() {
             Some(grid) => x.flatten(0, 1).index_select(0, &grid.gather),
             None => x,
         }
     }
 
-    pub(super) fn mask(&self, torch: &Torch) -> Option<&Tensor> {
+    pub(super) fn mask(&self) -> Option<&Tensor> {
         match &self.layout {
             Layout::Padded { mask } => mask.as_ref(),
-            Layout::Packed { .. } => self.grid(torch).map(|grid| &grid.mask),
+            Layout::Packed { .. } => self.grid().map(|grid| &grid.mask),
         }
     }
 }

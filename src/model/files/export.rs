@@ -1,13 +1,17 @@
 //! Writes a model as one TorchScript file, with its configuration and tokenizer inside.
 
 use super::{
-    bart::{Bart, POSITION_OFFSET},
+    archive::Archive,
     folder::{ModelFolder, SETTINGS_FILES},
-    padding::Batch,
-    torch::{Torch, floats},
-    torchscript::{Archive, CONSTANTS, Constant},
+    torchscript::{CONSTANTS, Constant},
 };
-use crate::storage;
+use crate::{
+    model::{
+        backend::{Torch, padding::Batch, tensors::floats},
+        nets::bart::{Bart, POSITION_OFFSET},
+    },
+    storage,
+};
 use anyhow::{Context, Result};
 use std::{collections::HashMap, fs::File, io::Write, path::Path};
 use tch::{CModule, Device, Kind, Tensor};

@@ -122,7 +122,7 @@ impl Scheme for Lexicon {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::retrieval::starter;
+    use crate::retrieval::starter_corpus;
 
     #[test]
     fn every_turn_of_the_starters_corpus_is_restored_from_a_small_lexicon() {
@@ -131,7 +131,7 @@ mod tests {
         let size = FIRST_LISTED + tokens.len();
         let (lexicon, dialogues) = (
             Lexicon::new(tokens, size).unwrap(),
-            starter::dialogues().unwrap(),
+            starter_corpus::dialogues().unwrap(),
         );
         let turns = dialogues
             .iter()

@@ -1,10 +1,12 @@
 //! The back end that serves on a CPU: the packed int8 kernels.
 
 use super::{
-    backend::{Activation, Backend, Heads, Span, row_ranges},
+    ops::{Activation, Backend, Heads, Span, row_ranges},
     weights::Parameter,
 };
-use crate::kernels::{self, Isa, KeyValues, LayerNorm, Matrix, PackedLinear, Query, Table};
+use crate::kernels::{
+    self, AttentionQuery, EmbeddingTable, Isa, KvCache, LayerNorm, Matrix, PackedLinear,
+};
 use std::ops::Range;
 
 pub struct Int8(pub Isa);
@@ -20,8 +22,8 @@ impl Backend for Int8 {
     type Batch = Batch;
     type Linear = PackedLinear;
     type Norm = LayerNorm;
-    type Table = Table;
-    type Cache = KeyValues;
+    type EmbeddingTable = EmbeddingTable;
+    type KvCache = KvCache;
 
     fn linear(&self, weight: Parameter, bias: Option<Parameter>) -> PackedLinear {
         let bias = bias.as_ref().map(|bias| &*bias.values);
@@ -32,8 +34,8 @@ impl Backend for Int8 {
         LayerNorm::new(self.0, &weight.values, &bias.values, epsilon as f32)
     }
 
-    fn table(&self, weight: Parameter) -> Table {
-        Table::new(&weight.values, weight.shape[1])
+    fn table(&self, weight: Parameter) -> EmbeddingTable {
+        EmbeddingTable::new(&weight.values, weight.shape[1])
     }
 
     fn batch(&self, spans: &[Span]) -> Batch {
@@ -50,7 +52,7 @@ impl Backend for Int8 {
     fn embed(
         &self,
         batch: &Batch,
-        [tokens, positions]: [&Table; 2],
+        [tokens, positions]: [&EmbeddingTable; 2],
         scale: f32,
         norm: &LayerNorm,
     ) -> Matrix {
@@ -69,14 +71,14 @@ impl Backend for Int8 {
     }
 
     fn attend(&self, x: &Matrix, heads: Heads, batch: &Batch) -> Matrix {
-        let mut caches = vec![KeyValues::default(); batch.sequences.len()];
+        let mut caches = vec![KvCache::default(); batch.sequences.len()];
         let rows = || batch.sequences.iter().cloned();
-        self.remember(
+        self.append_kv(
             x,
             heads,
             &mut caches.iter_mut().zip(rows()).collect::<Vec<_>>(),
         );
-        self.recall(
+        self.attend_cached(
             x,
             heads,
             &caches.iter().zip(rows()).collect::<Vec<_>>(),
@@ -84,31 +86,26 @@ impl Backend for Int8 {
         )
     }
 
-    fn remember(&self, x: &Matrix, heads: Heads, caches: &mut [(&mut KeyValues, Range<usize>)]) {
-        kernels::remember(self.0, x, [heads.width, heads.count], caches);
+    fn append_kv(&self, x: &Matrix, heads: Heads, caches: &mut [(&mut KvCache, Range<usize>)]) {
+        kernels::append_kv(self.0, x, heads, caches);
     }
 
-    fn recall(
+    fn attend_cached(
         &self,
         x: &Matrix,
         heads: Heads,
-        caches: &[(&KeyValues, Range<usize>)],
+        caches: &[(&KvCache, Range<usize>)],
         causal: bool,
     ) -> Matrix {
-        let queries = caches.iter().map(|(cache, rows)| Query {
+        let queries = caches.iter().map(|(cache, rows)| AttentionQuery {
             cache,
             rows: rows.clone(),
             causal,
         });
-        kernels::attend(
-            self.0,
-            x,
-            [heads.width, heads.count],
-            &queries.collect::<Vec<_>>(),
-        )
+        kernels::attend(self.0, x, heads, &queries.collect::<Vec<_>>())
     }
 
-    fn truncate(cache: &mut KeyValues, len: usize) {
+    fn truncate(cache: &mut KvCache, len: usize) {
         cache.truncate(len);
     }
 

@@ -1,21 +1,26 @@
 //! A generator's folder: what transformers reads, and `malbeot.json`.
 
 use super::{
-    bart,
-    config::Config,
-    decoding::{Decoding, GenerationConfig, SpecialTokens},
-    files::Files,
-    generator::Generator,
-    int8::Int8,
-    lexicon::{self, Lexicon},
-    runtime::{Choice, Runtime},
-    subwords::Subwords,
-    tokenizer::Tokenizer,
+    source::Files,
     torchscript::Graph,
-    weights::{SAFETENSORS, Weights},
+    weights::{self, SAFETENSORS},
 };
-use crate::{dialogue::HISTORY_TURNS, storage};
-use anyhow::{Context, Result, ensure};
+use crate::{
+    dialogue::HISTORY_TURNS,
+    model::{
+        backend::{Int8, Weights},
+        decoding::{Decoding, GenerationConfig, SpecialTokens},
+        generator::Generator,
+        nets::{GeneratorConfig, bart},
+        runtime::{BackendChoice, Runtime},
+    },
+    storage,
+    tokens::{
+        Subwords, Tokenizer,
+        lexicon::{self, Lexicon},
+    },
+};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::path::PathBuf;
@@ -75,10 +80,23 @@ impl Trained {
 
 pub struct ModelFolder {
     pub files: Files,
-    pub config: Config,
+    pub config: GeneratorConfig,
     pub manifest: Option<Manifest>,
     pub special: SpecialTokens,
     pub decoding: Decoding,
+}
+
+fn read_config(files: &Files) -> Result<GeneratorConfig> {
+    let kind = files.required_json::<serde_json::Value>("config.json")?["model_type"].take();
+    match kind.as_str() {
+        Some("bart") => files
+            .required_json("config.json")
+            .map(GeneratorConfig::Bart),
+        Some("lstm" | "mtrnn") => files.required_json("config.json").map(GeneratorConfig::Rnn),
+        _ => {
+            bail!("config.json: model_type is {kind}, and a generator must be bart, lstm or mtrnn")
+        }
+    }
 }
 
 impl ModelFolder {
@@ -88,7 +106,7 @@ impl ModelFolder {
     }
 
     pub fn read(files: Files) -> Result<Self> {
-        let config = Config::read(&files)?;
+        let config = read_config(&files)?;
         let manifest = files.read(Manifest::FILE)?;
         let manifest: Option<Manifest> = manifest
             .map(|bytes| {
@@ -121,8 +139,10 @@ impl ModelFolder {
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {
         match &self.config {
-            Config::Bart(_) => self.tokenizer_from(&self.files.required("tokenizer.json")?),
-            Config::Rnn(config) => {
+            GeneratorConfig::Bart(_) => {
+                self.tokenizer_from(&self.files.required("tokenizer.json")?)
+            }
+            GeneratorConfig::Rnn(config) => {
                 let lexicon =
                     Lexicon::new(self.files.required_json(lexicon::FILE)?, config.vocab_size)?;
                 Tokenizer::new(Box::new(lexicon), config.last_turn_only)
@@ -184,7 +204,7 @@ impl ModelFolder {
             let lifted = Graph::load(archive, Device::Cpu)?.lift(archive, self.config.bart()?)?;
             return lifted.context("its weights cannot be taken from its graph");
         }
-        let weights = Weights::read(&self.files)?;
+        let weights = weights::read(&self.files)?;
         let expected = self
             .manifest
             .as_ref()
@@ -196,8 +216,8 @@ impl ModelFolder {
             );
         }
         match self.config {
-            Config::Bart(_) => bart::canonical(weights),
-            Config::Rnn(_) => Ok(weights),
+            GeneratorConfig::Bart(_) => bart::canonical(weights),
+            GeneratorConfig::Rnn(_) => Ok(weights),
         }
     }
 
@@ -221,9 +241,68 @@ impl ModelFolder {
         };
         let name = choice.name();
         let generator = match choice {
-            Choice::Int8(isa) => self.config.generator(Int8(isa), &weights),
-            Choice::Torch(torch) => self.config.generator(torch, &weights),
+            BackendChoice::Int8(isa) => self.config.generator(Int8(isa), &weights),
+            BackendChoice::Torch(torch) => self.config.generator(torch, &weights),
         };
         Ok((generator?, name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        dialogue::{History, prompt::Prompt},
+        kernels::{Isa, Matrix},
+        model::{Feed, STARTER, backend::Torch},
+    };
+
+    #[test]
+    fn barts_int8_logits_are_close_to_its_f32_ones() {
+        let model = ModelFolder::open(STARTER).unwrap();
+        let (tokenizer, weights) = (model.tokenizer().unwrap(), model.weights().unwrap());
+        let history = History::alternating(&["내일 몇 시에 볼까?"]).unwrap();
+        let reference = "오후 3시에 강남역 2번 출구에서 보자";
+        let prompt = Prompt {
+            style: None,
+            history: history.turns(),
+            reference: Some(reference),
+        };
+        let prompt = tokenizer.encode_prompt(prompt, 512).unwrap().ids;
+        let tokens = [
+            model.special.opening.clone(),
+            tokenizer.encode_reply(reference).unwrap(),
+        ]
+        .concat();
+        let logits = |generator: Result<Box<dyn Generator>>| -> Matrix {
+            let generator = generator.unwrap();
+            let state = &mut *generator.start(&[&prompt]).unwrap().remove(0);
+            generator
+                .step(&mut [Feed {
+                    state,
+                    position: 0,
+                    tokens: &tokens,
+                }])
+                .unwrap()
+        };
+        let exact = logits(
+            model
+                .config
+                .generator(Torch::new(Device::Cpu, tch::Kind::Float), &weights),
+        );
+        for isa in Isa::supported().filter(|isa| isa.has_int8()) {
+            let quantised = logits(model.config.generator(Int8(isa), &weights));
+            for row in 0..tokens.len() {
+                let squared_error: f32 = exact
+                    .row(row)
+                    .iter()
+                    .zip(quantised.row(row))
+                    .map(|(a, b)| (a - b).powi(2))
+                    .sum();
+                let relative =
+                    (squared_error / exact.row(row).iter().map(|x| x * x).sum::<f32>()).sqrt();
+                assert!(relative < 0.04, "{isa:?}, row {row}: {relative}");
+            }
+        }
     }
 }

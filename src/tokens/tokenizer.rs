@@ -71,16 +71,16 @@ impl Tokenizer {
         self.scheme
             .control()
             .iter()
-            .find(|token| token.1 == marker)
-            .map(|token| token.0)
+            .find(|(_, text)| *text == marker)
+            .map(|&(id, _)| id)
     }
 
     pub fn control_text(&self, id: u32) -> Option<&str> {
         self.scheme
             .control()
             .iter()
-            .find(|token| token.0 == id)
-            .map(|token| &*token.1)
+            .find(|(known, _)| *known == id)
+            .map(|(_, text)| &**text)
     }
 
     /// The ids that transformers gives for the prompt's string, in at most `limit` tokens. A prompt
@@ -94,41 +94,35 @@ impl Tokenizer {
                 reference: 0..0,
             });
         }
-        let mut ids = loop {
+        let ids = loop {
             let ids = self.scheme.encode(&prompt.render(ESCAPE), true)?;
             if ids.len() <= limit || prompt.history.len() <= 1 {
                 break ids;
             }
             prompt.history = &prompt.history[1..];
         };
+        // The ids end with: <user> last turn <refer> reference, then any closing tokens.
         let after = |marker: u32| ids.iter().rposition(|&id| id == marker).map(|at| at + 1);
-        let (Some(turn_start), Some(start)) = (after(self.user), after(self.refer)) else {
+        let (Some(turn_start), Some(reference_start)) = (after(self.user), after(self.refer))
+        else {
             return Err(anyhow!("the tokenizer does not keep the markers whole"));
         };
-        let closing = ids[start..]
+        let closing = ids[reference_start..]
             .iter()
             .rev()
             .take_while(|id| self.is_control.contains(id))
             .count();
-        let len = if prompt.reference.is_some() {
-            ids.len() - closing - start
+        let reference_end = if prompt.reference.is_some() {
+            ids.len() - closing
         } else {
-            0
+            reference_start
         };
-        let turn = start - 1 - turn_start;
-        let room = (turn + len).saturating_sub(ids.len().saturating_sub(limit));
-        ensure!(
-            ids.len() <= limit || room >= 2,
-            "the model has no room for a prompt"
-        );
-        let kept = len.min((room / 2).max(room.saturating_sub(turn)));
-        let cut = turn - (room - kept);
-        ids.drain(start + kept..start + len);
-        ids.drain(turn_start..turn_start + cut);
-        Ok(EncodedPrompt {
+        shorten(
             ids,
-            reference: start - cut..start - cut + kept,
-        })
+            turn_start..reference_start - 1,
+            reference_start..reference_end,
+            limit,
+        )
     }
 
     /// A reply's tokens. It opens with a space, as a reference does, so that the two match.
@@ -152,4 +146,31 @@ impl Tokenizer {
         }
         Ok(text)
     }
+}
+
+/// Cuts `ids` to `limit` by dropping the start of the last turn and the end of the reference. Each
+/// may keep half of the room that they share, and more if the other needs less.
+fn shorten(
+    mut ids: Vec<u32>,
+    turn: Range<usize>,
+    reference: Range<usize>,
+    limit: usize,
+) -> Result<EncodedPrompt> {
+    let excess = ids.len().saturating_sub(limit);
+    let room = (turn.len() + reference.len()).saturating_sub(excess);
+    ensure!(
+        excess == 0 || room >= 2,
+        "the model has no room for a prompt"
+    );
+    let reference_share = (room / 2).max(room.saturating_sub(turn.len()));
+    let reference_kept = reference.len().min(reference_share);
+    let turn_dropped = turn.len() - (room - reference_kept);
+
+    ids.drain(reference.start + reference_kept..reference.end);
+    ids.drain(turn.start..turn.start + turn_dropped);
+    let reference_start = reference.start - turn_dropped;
+    Ok(EncodedPrompt {
+        ids,
+        reference: reference_start..reference_start + reference_kept,
+    })
 }

@@ -1,22 +1,18 @@
 //! Generators that come as TorchScript: `forward(input_ids, attention_mask, decoder_input_ids)`.
 
-use super::{
-    bart::{self, Bart, Config},
-    generator::{Feed, Generator, State},
-    torch::{self, Network, Torch},
-    weights::Weights,
+use super::archive::Archive;
+use crate::{
+    kernels::Matrix,
+    model::{
+        backend::{Network, Torch, Weights, tensors},
+        generator::{Feed, Generator, State},
+        nets::bart::{self, Bart, Config},
+    },
+    storage,
 };
-use crate::{kernels::Matrix, storage};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use std::{
-    cell::RefCell,
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
 use tch::{CModule, Device, IValue, Kind, Tensor};
-use zip::ZipArchive;
 
 /// The extra file in which `malbeot export` says what its constants are.
 pub const CONSTANTS: &str = "constants.json";
@@ -29,78 +25,33 @@ pub struct Constant {
     pub shape: Vec<usize>,
 }
 
-/// A TorchScript file, as the zip that it is.
-pub struct Archive {
-    pub path: PathBuf,
-    /// The one folder that holds everything.
-    pub root: String,
-    zip: RefCell<ZipArchive<File>>,
-}
-
-impl Archive {
-    pub fn open(path: &Path) -> Result<Self> {
-        const ADVICE: &str = "it is not a whole TorchScript file; give a model's folder, or what torch.jit.save wrote";
-        let zip = ZipArchive::new(File::open(path)?).context(ADVICE)?;
-        let root = zip
-            .file_names()
-            .find_map(|name| name.strip_suffix("/constants.pkl"));
-        Ok(Self {
-            path: path.into(),
-            root: root.context(ADVICE)?.into(),
-            zip: zip.into(),
-        })
-    }
-
-    pub fn entry(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let mut zip = self.zip.borrow_mut();
-        let Some(index) = zip.index_for_name(&format!("{}/{name}", self.root)) else {
-            return Ok(None);
-        };
-        let mut bytes = Vec::new();
-        zip.by_index(index)?
-            .read_to_end(&mut bytes)
-            .with_context(|| format!("its {name} is damaged"))?;
-        Ok(Some(bytes))
-    }
-
-    pub fn extra_file(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        self.entry(&format!("extra/{name}"))
-    }
-
-    pub fn is_self_contained(&self) -> bool {
-        self.zip
-            .borrow()
-            .index_for_name(&format!("{}/extra/config.json", self.root))
-            .is_some()
-    }
-
-    fn constants(&self) -> Result<Option<Weights>> {
-        let Some(list) = self.extra_file(CONSTANTS)? else {
-            return Ok(None);
-        };
-        let mut weights = Weights::default();
-        for Constant {
-            entry,
-            names,
-            shape,
-        } in storage::parse_json::<Vec<_>>(CONSTANTS, &list)?
-        {
-            let bytes = self
-                .entry(&entry)?
-                .with_context(|| format!("it has no {entry}"))?;
-            let size = shape
-                .iter()
-                .fold(size_of::<f32>(), |size, &next| size.saturating_mul(next));
-            ensure!(
-                size > 0 && size.saturating_mul(names.len()) == bytes.len(),
-                "its {entry} has the wrong size"
-            );
-            for (name, part) in names.iter().zip(bytes.chunks(size)) {
-                weights.insert(name, &shape, bytemuck::pod_collect_to_vec(part));
-            }
+/// The weights of a file that `malbeot export` wrote.
+fn constants(archive: &Archive) -> Result<Option<Weights>> {
+    let Some(list) = archive.extra_file(CONSTANTS)? else {
+        return Ok(None);
+    };
+    let mut weights = Weights::default();
+    for Constant {
+        entry,
+        names,
+        shape,
+    } in storage::parse_json::<Vec<_>>(CONSTANTS, &list)?
+    {
+        let bytes = archive
+            .entry(&entry)?
+            .with_context(|| format!("it has no {entry}"))?;
+        let size = shape
+            .iter()
+            .fold(size_of::<f32>(), |size, &next| size.saturating_mul(next));
+        ensure!(
+            size > 0 && size.saturating_mul(names.len()) == bytes.len(),
+            "its {entry} has the wrong size"
+        );
+        for (name, part) in names.iter().zip(bytes.chunks(size)) {
+            weights.insert(name, &shape, bytemuck::pod_collect_to_vec(part));
         }
-        Ok(Some(weights))
     }
+    Ok(Some(weights))
 }
 
 /// A graph that is run as it is. It has no cache, so each step reads the whole reply again.
@@ -166,7 +117,7 @@ impl Graph {
             "it gives {vocabulary} logits, but config.json has {} tokens",
             config.vocab_size
         );
-        let constants = archive.constants()?;
+        let constants = constants(archive)?;
         let agree = || {
             let weights = bart::canonical(constants.map_or_else(|| self.parameters(), Ok)?)?;
             let ours = Bart::load(Torch::new(self.device, Kind::Float), config, &weights)?;
@@ -226,7 +177,7 @@ impl Generator for Graph {
                 .logits(prompt, reply)?
                 .narrow(0, position as i64, tokens.len() as i64))
         });
-        Ok(torch::to_matrix(&Tensor::cat(
+        Ok(tensors::to_matrix(&Tensor::cat(
             &logits.collect::<Result<Vec<_>>>()?,
             0,
         )))

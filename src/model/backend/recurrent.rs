@@ -1,20 +1,31 @@
 //! The further operations that a recurrent network needs, in both back ends.
 
-use super::{backend::Backend, dropout, int8::Int8, torch::Torch, weights::Parameter};
-use crate::kernels::{Cell, Inputs, Matrix, PackedLinear, Table, TokenProducts};
+use super::{
+    dropout,
+    int8::Int8,
+    ops::Backend,
+    torch::{Linear, Torch},
+    weights::Parameter,
+};
+use crate::kernels::{Cell, EmbeddingTable, Hidden, Inputs, Matrix, PackedLinear, TokenProducts};
 use std::convert::Infallible;
 use tch::Tensor;
 
 pub trait Recurrent: Backend {
-    /// Whether the weights never change, and its caches take rows that are both keys and values.
+    /// Whether the attention's key and value layers are multiplied into its other two at load. That
+    /// needs weights that never change, and a cache that takes one row as both key and value.
     const FOLDS: bool;
     type Products;
 
     /// One of a layer's two products.
     fn gates(&self, cell: Cell, weight: Parameter, bias: Parameter) -> Self::Linear;
-    fn look_up(&self, table: &Self::Table, ids: &[u32]) -> Self::Rows;
+    fn look_up(&self, table: &Self::EmbeddingTable, ids: &[u32]) -> Self::Rows;
     /// Each token's product with `linear`, if looking it up is better than computing it.
-    fn tabulate(&self, _tokens: &Self::Table, _linear: &Self::Linear) -> Option<Self::Products> {
+    fn tabulate(
+        &self,
+        _tokens: &Self::EmbeddingTable,
+        _linear: &Self::Linear,
+    ) -> Option<Self::Products> {
         None
     }
     fn zeros(&self, rows: usize, columns: usize) -> Self::Rows;
@@ -27,7 +38,7 @@ pub trait Recurrent: Backend {
         cell: Cell,
         inputs: Inputs<Self::Rows, Self::Products>,
         recurrent: &Self::Linear,
-        hidden: &mut [Self::Rows; 2],
+        hidden: &mut Hidden<Self::Rows>,
         counts: &[usize],
     ) -> Self::Rows;
     fn drop_out(&self, x: Self::Rows) -> Self::Rows;
@@ -41,11 +52,11 @@ impl Recurrent for Int8 {
         cell.pack(self.0, &weight.values, &bias.values)
     }
 
-    fn look_up(&self, table: &Table, ids: &[u32]) -> Matrix {
+    fn look_up(&self, table: &EmbeddingTable, ids: &[u32]) -> Matrix {
         table.look_up(ids, 1.0)
     }
 
-    fn tabulate(&self, tokens: &Table, linear: &PackedLinear) -> Option<TokenProducts> {
+    fn tabulate(&self, tokens: &EmbeddingTable, linear: &PackedLinear) -> Option<TokenProducts> {
         TokenProducts::new(tokens, linear)
     }
 
@@ -67,7 +78,7 @@ impl Recurrent for Int8 {
         cell: Cell,
         inputs: Inputs,
         recurrent: &PackedLinear,
-        hidden: &mut [Matrix; 2],
+        hidden: &mut Hidden<Matrix>,
         counts: &[usize],
     ) -> Matrix {
         cell.run(self.0, inputs, recurrent, hidden, counts)
@@ -108,8 +119,8 @@ impl Recurrent for Torch {
         &self,
         cell: Cell,
         inputs: Inputs<Tensor, Infallible>,
-        (weight, bias): &Self::Linear,
-        hidden: &mut [Tensor; 2],
+        Linear { weight, bias }: &Linear,
+        hidden: &mut Hidden<Tensor>,
         counts: &[usize],
     ) -> Tensor {
         let inputs = match inputs {
@@ -119,23 +130,29 @@ impl Recurrent for Torch {
         let sums = bias.iter().fold(inputs.shallow_clone(), |x, bias| x + bias);
         let counts: Vec<_> = counts.iter().map(|&count| count as i64).collect();
         let fixed = weight.detach().tr();
-        let (mut read, mut outputs, mut ended) = (Vec::new(), Vec::new(), [vec![], vec![]]);
+        let (mut read, mut outputs, mut ended) = (Vec::new(), Vec::new(), Vec::new());
         for (sums, &count) in sums.split_with_sizes(&counts, 0).iter().zip(&counts) {
-            let done = hidden[0].size()[0] - count;
-            for (going, ended) in hidden.iter_mut().zip(&mut ended).filter(|_| done > 0) {
-                let mut parts = going.split_with_sizes([count, done], 0);
-                ended.push(parts.remove(1));
-                *going = parts.remove(0);
+            // The longest sequences come first, so those that have ended are the last rows.
+            let done = hidden.output.size()[0] - count;
+            if done > 0 {
+                let [output, state] =
+                    [&hidden.output, &hidden.state].map(|x| x.split_with_sizes([count, done], 0));
+                let part = |at: usize| Hidden {
+                    output: output[at].shallow_clone(),
+                    state: state[at].shallow_clone(),
+                };
+                ended.push(part(1));
+                *hidden = part(0);
             }
-            read.push(hidden[0].detach());
-            *hidden = update(cell, &sums.addmm(&hidden[0], &fixed), &hidden[1]);
-            outputs.push(hidden[0].shallow_clone());
+            read.push(hidden.output.detach());
+            *hidden = update(cell, &sums.addmm(&hidden.output, &fixed), &hidden.state);
+            outputs.push(hidden.output.shallow_clone());
         }
-        for (going, mut ended) in hidden.iter_mut().zip(ended) {
-            ended.push(going.shallow_clone());
-            ended.reverse();
-            *going = Tensor::cat(&ended, 0);
-        }
+        let in_order = || [&*hidden].into_iter().chain(ended.iter().rev());
+        *hidden = Hidden {
+            output: Tensor::cat(&in_order().map(|part| &part.output).collect::<Vec<_>>(), 0),
+            state: Tensor::cat(&in_order().map(|part| &part.state).collect::<Vec<_>>(), 0),
+        };
         self.defer_gradient(weight, &read, sums);
         Tensor::cat(&outputs, 0)
     }
@@ -146,16 +163,22 @@ impl Recurrent for Torch {
 }
 
 /// The next output and state.
-fn update(cell: Cell, sums: &Tensor, state: &Tensor) -> [Tensor; 2] {
+fn update(cell: Cell, sums: &Tensor, state: &Tensor) -> Hidden<Tensor> {
     match cell {
         Cell::Lstm => {
             let gates = sums.chunk(4, 1);
             let new = gates[1].sigmoid() * state + gates[0].sigmoid() * gates[2].tanh();
-            [gates[3].sigmoid() * new.tanh(), new]
+            Hidden {
+                output: gates[3].sigmoid() * new.tanh(),
+                state: new,
+            }
         }
         Cell::Leaky(tau) => {
             let new = state.lerp(sums, f64::from(tau).recip());
-            [new.tanh(), new]
+            Hidden {
+                output: new.tanh(),
+                state: new,
+            }
         }
     }
 }

@@ -1,18 +1,15 @@
 //! A checkpoint's tensors by name, checked and turned into f32 as the layers ask for them.
 
-use super::{
-    files::{Bytes, Files},
-    torch,
-};
+use super::tensors;
 use crate::kernels;
 use anyhow::{Context, Result, bail, ensure};
 use half::{bf16, f16, slice::HalfFloatSliceExt};
 use safetensors::{Dtype, SafeTensors};
-use std::{borrow::Cow, collections::BTreeMap, ops::Range, path::Path, rc::Rc};
+use std::{borrow::Cow, collections::BTreeMap, ops::Range, rc::Rc};
 use tch::Tensor;
 
-pub const SAFETENSORS: &str = "model.safetensors";
-const PICKLE: &str = "pytorch_model.bin";
+/// A file's content: mapped, compiled in or in memory.
+pub type Bytes = Box<dyn AsRef<[u8]>>;
 
 /// One tensor, or several of one shape stacked along the first dimension.
 pub struct Parameter<'a> {
@@ -22,12 +19,12 @@ pub struct Parameter<'a> {
 }
 
 impl Parameter<'_> {
-    /// One that is in no checkpoint.
+    /// A parameter that is computed at load, and has no name.
     pub fn derived(tensor: &Tensor) -> Self {
         Self {
             names: Vec::new(),
-            shape: torch::shape(tensor),
-            values: torch::floats(tensor).into(),
+            shape: tensors::shape(tensor),
+            values: tensors::floats(tensor).into(),
         }
     }
 
@@ -38,7 +35,7 @@ impl Parameter<'_> {
 }
 
 #[derive(Clone)]
-struct Stored {
+struct RawTensor {
     dtype: Dtype,
     shape: Vec<usize>,
     bytes: Rc<Bytes>,
@@ -46,7 +43,7 @@ struct Stored {
 }
 
 #[derive(Default)]
-pub struct Weights(BTreeMap<String, Stored>);
+pub struct Weights(BTreeMap<String, RawTensor>);
 
 /// Floats that can stand in for a file's bytes.
 struct Floats(Vec<f32>);
@@ -58,18 +55,6 @@ impl AsRef<[u8]> for Floats {
 }
 
 impl Weights {
-    pub fn read(files: &Files) -> Result<Self> {
-        if let Some(bytes) = files.read(SAFETENSORS)? {
-            return Self::from_safetensors(bytes)
-                .with_context(|| format!("{SAFETENSORS} is damaged"));
-        }
-        let path = files
-            .path(PICKLE)?
-            .with_context(|| format!("there is no {SAFETENSORS} or {PICKLE}"))?;
-        Self::from_pickle(&path)
-            .with_context(|| format!("{PICKLE} is damaged, or holds more than weights"))
-    }
-
     pub fn from_safetensors(bytes: Bytes) -> Result<Self> {
         let (header, metadata) = SafeTensors::read_metadata((*bytes).as_ref())?;
         let (bytes, start) = (Rc::new(bytes), size_of::<u64>() + header);
@@ -77,7 +62,7 @@ impl Weights {
             let range = start + info.data_offsets.0..start + info.data_offsets.1;
             (
                 name,
-                Stored {
+                RawTensor {
                     dtype: info.dtype,
                     shape: info.shape.clone(),
                     bytes: bytes.clone(),
@@ -88,27 +73,11 @@ impl Weights {
         Ok(Self(tensors.collect()))
     }
 
-    /// The reader only parses the pickle: it runs nothing that the file names.
-    fn from_pickle(path: &Path) -> Result<Self> {
-        use pytorch_reader::DType;
-        let mut weights = Self::default();
-        for (name, tensor) in pytorch_reader::PytorchReader::new(path)?.tensors() {
-            let dtype = match tensor.dtype() {
-                DType::F32 => Dtype::F32,
-                DType::F16 => Dtype::F16,
-                DType::BF16 => Dtype::BF16,
-                _ => continue,
-            };
-            weights.put(name, dtype, tensor.shape(), Box::new(tensor.read()?));
-        }
-        Ok(weights)
-    }
-
-    fn put(&mut self, name: &str, dtype: Dtype, shape: &[usize], bytes: Bytes) {
+    pub fn put(&mut self, name: &str, dtype: Dtype, shape: &[usize], bytes: Bytes) {
         let range = 0..(*bytes).as_ref().len();
         self.0.insert(
             name.into(),
-            Stored {
+            RawTensor {
                 dtype,
                 shape: shape.into(),
                 bytes: Rc::new(bytes),
@@ -122,11 +91,7 @@ impl Weights {
     }
 
     pub fn insert_tensor(&mut self, name: &str, tensor: &Tensor) {
-        self.insert(
-            name,
-            &super::torch::shape(tensor),
-            super::torch::floats(tensor),
-        );
+        self.insert(name, &tensors::shape(tensor), tensors::floats(tensor));
     }
 
     /// Drops from all names what comes before `anchor` in the one that ends with it, and spells

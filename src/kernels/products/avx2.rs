@@ -1,48 +1,11 @@
-//! The integer products in AVX2 and AVX-512 instructions.
+//! The integer products in AVX2 instructions.
 
 use super::{
-    lanes::LANES,
-    linear::{Block, PANEL, Sums},
+    block::{Block, NEAR, PANEL, Sums, four},
     short_sums::{RUN, Totals},
 };
+use crate::kernels::lanes::LANES;
 use std::{arch::x86_64::*, array::from_fn, hint::black_box, mem::transmute};
-
-/// With few rows the product waits on memory: it asks for its own weights this many bytes early.
-const NEAR: usize = 1024;
-
-/// `ROWS` rows times a panel, one `vpdpbusd` for each 64 products.
-///
-/// # Safety
-/// The CPU has AVX-512 VNNI, and `block` holds `ROWS` rows.
-#[target_feature(enable = "avx512f,avx512vnni")]
-pub unsafe fn vnni<const ROWS: usize>(block: &Block, sums: &mut Sums) {
-    let (inputs, weights) = (block.inputs.as_ptr(), block.weights.as_ptr());
-    let strip = block.depth * LANES;
-    let mut totals = [[_mm512_setzero_si512(); 4]; ROWS];
-    for quad in 0..block.depth / 4 {
-        let mut lines = [_mm512_setzero_si512(); 4];
-        for (at, line) in lines.iter_mut().enumerate() {
-            let from = weights.wrapping_add(at * strip + quad * 64);
-            // SAFETY: a panel is four strips of `depth / 4` lines.
-            *line = unsafe { _mm512_loadu_epi32(from.cast()) };
-            if block.first {
-                _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(NEAR));
-            }
-        }
-        _mm_prefetch::<_MM_HINT_T1>(block.upcoming.wrapping_add(quad * block.pace));
-        for (row, totals) in totals.iter_mut().enumerate() {
-            // SAFETY: each of the block's rows is `depth` bytes.
-            let four = _mm512_set1_epi32(unsafe { four(inputs, row * block.depth + quad * 4) });
-            for (total, line) in totals.iter_mut().zip(lines) {
-                *total = _mm512_dpbusd_epi32(*total, four, line);
-            }
-        }
-    }
-    for (sums, totals) in sums.iter_mut().zip(totals) {
-        // SAFETY: both are 64 integers.
-        *sums = unsafe { transmute::<[__m512i; 4], [i32; PANEL]>(totals) };
-    }
-}
 
 /// `ROWS` rows times a panel, `STRIPS` strips at a time. `vpmaddubsw` adds two products in 16
 /// bits; the packing has bounded each pair of weights so that this cannot saturate.
@@ -50,7 +13,7 @@ pub unsafe fn vnni<const ROWS: usize>(block: &Block, sums: &mut Sums) {
 /// # Safety
 /// The CPU has AVX2, and `block` holds `ROWS` rows.
 #[target_feature(enable = "avx2")]
-pub unsafe fn avx2<const ROWS: usize, const STRIPS: usize>(block: &Block, sums: &mut Sums) {
+pub unsafe fn product<const ROWS: usize, const STRIPS: usize>(block: &Block, sums: &mut Sums) {
     let (inputs, weights) = (block.inputs.as_ptr(), block.weights.as_ptr());
     let (strip, quads) = (block.depth * LANES, block.depth / 4);
     let ones = _mm256_set1_epi16(1);
@@ -91,7 +54,7 @@ pub unsafe fn avx2<const ROWS: usize, const STRIPS: usize>(block: &Block, sums: 
 /// # Safety
 /// The CPU has AVX2, and `block` holds `ROWS` rows.
 #[target_feature(enable = "avx2")]
-pub unsafe fn avx2_short<const ROWS: usize>(
+pub unsafe fn short_product<const ROWS: usize>(
     block: &Block,
     totals: &[Totals],
     ranges: &[[f32; 2]],
@@ -153,12 +116,4 @@ pub unsafe fn avx2_short<const ROWS: usize>(
             }
         }
     }
-}
-
-/// # Safety
-/// There are four bytes at that place.
-#[inline(always)]
-unsafe fn four(inputs: *const u8, at: usize) -> i32 {
-    // SAFETY: passed on to the caller.
-    unsafe { inputs.add(at).cast::<i32>().read_unaligned() }
 }

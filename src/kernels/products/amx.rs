@@ -1,9 +1,7 @@
 //! The integer product on Intel's tile registers (AMX).
 
-use super::{
-    lanes::LANES,
-    linear::{Block, PANEL, Sums},
-};
+use super::block::{Block, PANEL, Sums};
+use crate::kernels::lanes::LANES;
 use std::{
     arch::{asm, x86_64::*},
     sync::LazyLock,
@@ -193,9 +191,41 @@ mod tests {
         assert!(unsafe { passes_trial(&mut Model([[[1; 16]; TILE_ROWS]; 8])) });
     }
 
+    /// Tiles that lose the weights' sign bits.
+    struct Faulty(Model);
+
+    impl Tiles for Faulty {
+        unsafe fn begin(&mut self) {
+            // SAFETY: the model runs anywhere.
+            unsafe { self.0.begin() }
+        }
+        unsafe fn load<const TILE: usize>(&mut self, from: *const u8, stride: usize) {
+            // SAFETY: as for the hardware.
+            unsafe { self.0.load::<TILE>(from, stride) }
+        }
+        unsafe fn multiply<const S: usize, const I: usize, const W: usize>(&mut self) {
+            self.0.0[W]
+                .as_flattened_mut()
+                .iter_mut()
+                .for_each(|four| *four &= 0x7f7f_7f7f);
+            // SAFETY: the model runs anywhere.
+            unsafe { self.0.multiply::<S, I, W>() }
+        }
+        unsafe fn take<const TILE: usize>(&mut self, to: *mut i32, stride: usize) {
+            // SAFETY: as for the hardware.
+            unsafe { self.0.take::<TILE>(to, stride) }
+        }
+    }
+
     #[test]
-    fn a_cpu_that_offers_tiles_passes_the_trial() {
-        let offered = __cpuid_count(7, 0).edx >> 25 & 1 == 1 && permitted();
-        assert_eq!(available(), offered);
+    fn tiles_that_multiply_wrongly_fail_the_trial() {
+        // SAFETY: the model runs anywhere.
+        assert!(!unsafe { passes_trial(&mut Faulty(Model([[[1; 16]; TILE_ROWS]; 8]))) });
+    }
+
+    #[test]
+    #[ignore = "needs a CPU with AMX"]
+    fn the_hardware_passes_the_trial() {
+        assert!(available());
     }
 }

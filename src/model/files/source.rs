@@ -1,7 +1,7 @@
 //! A model's files, wherever they are: a folder, the hub, a TorchScript archive or this binary.
 
-use super::{hub::Repository, torchscript::Archive};
-use crate::{kernels, storage};
+use super::{archive::Archive, hub::Repository};
+use crate::{kernels, model::backend::Bytes, storage};
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use std::{
@@ -14,7 +14,7 @@ pub const STARTER: &str = "starter";
 
 macro_rules! starter_files {
     ($($name:literal),*) => {
-        &[$(($name, include_bytes!(concat!("../../models/starter/", $name)))),*]
+        &[$(($name, include_bytes!(concat!("../../../models/starter/", $name)))),*]
     };
 }
 static STARTER_FILES: &[(&str, &[u8])] = starter_files!(
@@ -24,8 +24,6 @@ static STARTER_FILES: &[(&str, &[u8])] = starter_files!(
     "model.safetensors",
     "tokenizer.json"
 );
-
-pub type Bytes = Box<dyn AsRef<[u8]>>;
 
 pub enum Files {
     Starter,
@@ -80,12 +78,12 @@ impl Files {
         match self {
             Self::Starter => Ok(STARTER_FILES
                 .iter()
-                .find(|file| file.0 == name)
-                .map(|file| Box::new(file.1) as _)),
+                .find(|(known, _)| *known == name)
+                .map(|&(_, bytes)| Box::new(bytes) as _)),
             Self::Fresh(files) => Ok(files
                 .iter()
-                .find(|file| file.0 == name)
-                .map(|file| Box::new(file.1.clone()) as _)),
+                .find(|(known, _)| *known == name)
+                .map(|(_, bytes)| Box::new(bytes.clone()) as _)),
             Self::TorchScript(archive) if archive.is_self_contained() => {
                 Ok(archive.extra_file(name)?.map(|bytes| Box::new(bytes) as _))
             }

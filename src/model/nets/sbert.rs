@@ -1,20 +1,16 @@
-//! Sentence-BERT: a BERT or RoBERTa encoder, pooled as its folder says.
+//! Sentence-BERT: a BERT or RoBERTa encoder, whose token vectors are pooled into one.
 
-use super::{
-    backend::{Backend, Span, row_ranges},
-    dropout::Dropout,
-    files::Files,
-    int8::Int8,
-    layers::{Encoder, Loader, Sizes},
-    runtime::{Choice, Runtime},
-    subwords::Subwords,
-    torch::Torch,
-    weights::Weights,
+use super::layers::{Encoder, Loader, Sizes};
+use crate::{
+    kernels::{self, Matrix},
+    model::{
+        backend::{Backend, Dropout, Span, Torch, Weights, row_ranges},
+        embedder::Embedder,
+    },
+    tokens::Subwords,
 };
-use crate::kernels::{self, Matrix};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
-use serde_json::Value;
 use std::ops::Range;
 use tch::{Kind, Tensor};
 
@@ -25,27 +21,10 @@ const TYPE_EMBEDDINGS: &str = "embeddings.token_type_embeddings.weight";
 /// Texts are encoded about this many tokens at a time.
 const BATCH_TOKENS: usize = 512;
 
-pub trait Embedder {
-    /// A vector of length one for each text.
-    fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>>;
-}
-
-/// Loads a sentence-transformers model, or a plain encoder (which is mean-pooled), by hub id or folder.
-pub fn load_embedder(name: &str, runtime: &Runtime) -> Result<Box<dyn Embedder>> {
-    let load = || -> Result<Box<dyn Embedder>> {
-        let files = Files::open(name)?;
-        Ok(match runtime.choose()? {
-            Choice::Int8(isa) => Box::new(Sbert::load(Int8(isa), &files)?.0),
-            Choice::Torch(torch) => Box::new(Sbert::load(torch, &files)?.0),
-        })
-    };
-    load().with_context(|| format!("cannot load the embedder {name}"))
-}
-
 #[derive(Deserialize)]
-struct Config {
+pub struct Config {
     model_type: String,
-    vocab_size: usize,
+    pub vocab_size: usize,
     hidden_size: usize,
     num_hidden_layers: usize,
     num_attention_heads: usize,
@@ -62,67 +41,14 @@ struct Config {
     attention_probs_dropout_prob: f64,
 }
 
-#[derive(Deserialize)]
-struct Module {
-    path: String,
-    r#type: String,
-}
-
-#[derive(Default, Deserialize)]
-struct SentenceBertConfig {
-    max_seq_length: Option<usize>,
-    #[serde(default)]
-    do_lower_case: bool,
-}
-
 #[derive(Clone, Copy)]
-enum Pooling {
+pub enum Pooling {
     Mean,
     First,
     Max,
 }
 
 impl Pooling {
-    fn read(files: &Files) -> Result<Self> {
-        let mut pooling = Self::Mean;
-        for module in files
-            .json::<Vec<Module>>("modules.json")?
-            .unwrap_or_default()
-        {
-            match module.r#type.rsplit('.').next() {
-                Some("Transformer") if module.path.is_empty() => {}
-                Some("Normalize") => {}
-                Some("Pooling") => {
-                    pooling =
-                        Self::parse(&files.required_json(&format!("{}/config.json", module.path))?)?
-                }
-                _ => bail!(
-                    "modules.json: the module {} at {:?} is not supported",
-                    module.r#type,
-                    module.path
-                ),
-            }
-        }
-        Ok(pooling)
-    }
-
-    /// Older folders have a flag for each mode, newer ones its name.
-    fn parse(config: &serde_json::Map<String, Value>) -> Result<Self> {
-        let flags = config
-            .iter()
-            .filter(|(_, on)| **on == true)
-            .filter_map(|(key, _)| key.strip_prefix("pooling_mode_"));
-        let named = config.get("pooling_mode").and_then(Value::as_str);
-        match flags.chain(named).collect::<Vec<_>>()[..] {
-            ["mean" | "mean_tokens" | "mean_sqrt_len_tokens"] => Ok(Self::Mean),
-            ["cls" | "cls_token"] => Ok(Self::First),
-            ["max" | "max_tokens"] => Ok(Self::Max),
-            ref modes => {
-                bail!("the pooling {modes:?} is not supported; use one of mean, cls and max")
-            }
-        }
-    }
-
     fn apply(self, x: &Matrix, rows: Range<usize>) -> Vec<f32> {
         let mut pooled = x.row(rows.start).to_vec();
         for row in rows.skip(1) {
@@ -138,6 +64,15 @@ impl Pooling {
     }
 }
 
+/// How a text is cut into tokens, and how their vectors become one.
+pub struct TextSettings {
+    pub tokenizer: Subwords,
+    pub lower_case: bool,
+    /// `None` for as many as the model has positions.
+    pub max_tokens: Option<usize>,
+    pub pooling: Pooling,
+}
+
 pub struct Sbert<B: Backend> {
     pub backend: B,
     /// The rates to train with.
@@ -146,16 +81,20 @@ pub struct Sbert<B: Backend> {
     lower_case: bool,
     max_tokens: usize,
     first_position: usize,
-    tables: [B::Table; 2],
+    tables: [B::EmbeddingTable; 2],
     norm: B::Norm,
     encoder: Encoder<B>,
     pooling: Pooling,
 }
 
 impl<B: Backend> Sbert<B> {
-    /// The model, and the weights that it was made from.
-    pub fn load(backend: B, files: &Files) -> Result<(Self, Weights)> {
-        let config: Config = files.required_json("config.json")?;
+    /// Renames and rearranges `weights` to what the model computes with.
+    pub fn load(
+        backend: B,
+        config: &Config,
+        text: TextSettings,
+        weights: &mut Weights,
+    ) -> Result<Self> {
         let first_position = match config.model_type.as_str() {
             "bert" => 0,
             "roberta" | "xlm-roberta" => config.pad_token_id.unwrap_or(1) + 1,
@@ -174,27 +113,14 @@ impl<B: Backend> Sbert<B> {
         let room = config
             .max_position_embeddings
             .saturating_sub(first_position);
-        let settings: SentenceBertConfig =
-            files.json("sentence_bert_config.json")?.unwrap_or_default();
-        let tokenizer_limit = files
-            .json::<Value>("tokenizer_config.json")?
-            .and_then(|json| json["model_max_length"].as_u64());
-        let max_tokens = settings
-            .max_seq_length
-            .or(tokenizer_limit.map(|limit| limit as usize))
-            .unwrap_or(room)
-            .min(room);
+        let max_tokens = text.max_tokens.unwrap_or(room).min(room);
         ensure!(
             max_tokens > 2 && config.type_vocab_size > 0,
             "config.json leaves no room for a text"
         );
-        let tokenizer =
-            Subwords::for_embedding(&files.required("tokenizer.json")?, config.vocab_size)?;
-        let pooling = Pooling::read(files)?;
-
-        let mut weights = Weights::read(files)?;
         weights.strip_prefix_of(WORD_EMBEDDINGS)?;
-        fold_token_types(&mut weights, &config)?;
+        fold_token_types(weights, config)?;
+        let weights = &*weights;
         let (width, heads) = (config.hidden_size, config.num_attention_heads);
         let sizes = Sizes::new(
             width,
@@ -205,7 +131,7 @@ impl<B: Backend> Sbert<B> {
         )?;
         let at = |path| Loader {
             backend: &backend,
-            weights: &weights,
+            weights,
             path,
             sizes,
         };
@@ -227,7 +153,7 @@ impl<B: Backend> Sbert<B> {
                 layer.feed_forward("intermediate.dense", "output.dense", "output.LayerNorm")?,
             ))
         };
-        let model = Self {
+        Ok(Self {
             tables: [
                 table(WORD_EMBEDDINGS, config.vocab_size)?,
                 table(POSITION_EMBEDDINGS, config.max_position_embeddings)?,
@@ -244,14 +170,13 @@ impl<B: Backend> Sbert<B> {
                     .collect::<Result<_>>()?,
                 heads: sizes.heads,
             },
-            lower_case: settings.do_lower_case,
+            lower_case: text.lower_case,
             backend,
-            tokenizer,
+            tokenizer: text.tokenizer,
             max_tokens,
             first_position,
-            pooling,
-        };
-        Ok((model, weights))
+            pooling: text.pooling,
+        })
     }
 
     /// Each text's tokens, cut to the model's length.
@@ -308,7 +233,7 @@ fn fold_token_types(weights: &mut Weights, config: &Config) -> Result<()> {
 }
 
 impl Sbert<Torch> {
-    /// Unit vectors that gradients flow through: `[texts, width]`, in f32.
+    /// TokenUnit vectors that gradients flow through: `[texts, width]`, in f32.
     pub fn forward(&self, texts: &[&[u32]]) -> Tensor {
         let tokens = self.encode(texts).to_kind(Kind::Float);
         let lengths = texts.iter().map(|ids| ids.len());
