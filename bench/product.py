@@ -15,6 +15,7 @@ from typing import Any, Self
 ROOT = Path(__file__).resolve().parent.parent
 BINARIES = Path(os.environ.get("MALBEOT_BINARIES", ROOT / "target/release"))
 MALBEOT = BINARIES / "malbeot"
+EMBEDDER = "malbeot-ko-1"
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 Json = dict[str, Any]
 

@@ -1,13 +1,12 @@
-"""How well each method retrieves, and how well an FAQ answers."""
+"""How well each method retrieves."""
 
-import csv
 import json
 import random
 import statistics
 from collections import Counter
 from pathlib import Path
 
-from .product import ROOT, Json, Server, malbeot, pairs, probe, read_dialogues
+from .product import Json, malbeot, pairs, probe, read_dialogues
 from .workload import Workload
 
 METHODS = ["last-turn", "paper", "tuned"]
@@ -86,23 +85,3 @@ def retrieval(load: Workload) -> None:
     print("| |", " | ".join(METHODS), "|\n|---|---|---|---|")
     for name, values in table.items():
         print(f"| {name} |", " | ".join(f"{value:.1f}" for value in values), "|")
-
-
-def faq(load: Workload) -> None:
-    folder, index = ROOT / "bench/faq", load.work / "faq"
-    malbeot("index", "--faq", folder / "faq.csv", "--out", index, "--force")
-    with (folder / "faq.csv").open() as file:
-        answers = [answer for _, answer in csv.reader(file)]
-    with Server("--index", index) as server:
-        for half in ("tuning", "held-out"):
-            with (folder / f"{half}.csv").open() as file:
-                asked = [(server.reply(row["question"]), row["row"]) for row in csv.DictReader(file)]
-            given = [(reply["reply"], row) for reply, row in asked if reply["source"] == "faq"]
-            right = sum(bool(row) and reply == answers[int(row)] for reply, row in given)
-            answerable = sum(bool(row) for _, row in asked)
-            print(
-                f"{half}: {right} of {len(given)} answers right ({100 * right / len(given):.1f}%); ", end=""
-            )
-            print(
-                f"{right} of {answerable} answerable questions got theirs ({100 * right / answerable:.1f}%)"
-            )

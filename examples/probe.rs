@@ -5,9 +5,10 @@ use clap::Parser;
 use malbeot::{
     bot::Crisis,
     corpus::screening::claim,
-    dialogue::{History, classifier, prompt::Prompt},
+    dialogue::{Dialogue, History, Role, classifier, prompt::Prompt, turns},
     engine::{Engine, Job},
     eval::metrics::{self, BleuCounts, Tokens},
+    faq::{Faq, FaqQuery},
     kernels,
     model::{
         Decoding, Embedder, Feed, Generator, ModelFolder, Runtime, backend::tensors::floats,
@@ -29,6 +30,8 @@ struct Probe {
     runtime: Runtime,
     #[arg(skip)]
     embedder: Option<Box<dyn Embedder>>,
+    #[arg(skip)]
+    cached: Option<CachedEmbedder>,
 }
 
 /// A prompt's tokens, and the decoder's.
@@ -70,6 +73,13 @@ enum Question {
         #[serde(default)]
         exact: bool,
     },
+    /// Indexes these questions and answers. For each of `questions`, its outcome; or with `signals`, its candidates.
+    Faq {
+        rows: Vec<(String, String)>,
+        questions: Vec<String>,
+        #[serde(default)]
+        signals: bool,
+    },
     /// Writes the texts' vectors to `out` as the index stores them.
     Records { texts: Vec<String>, out: PathBuf },
     /// Each text's features, as the n-gram classifiers see them.
@@ -104,6 +114,60 @@ impl Probe {
             self.embedder = Some(load_embedder(&self.name, &self.runtime)?);
         }
         self.embedder.as_deref().context("no embedder")
+    }
+
+    fn faq(
+        &mut self,
+        rows: &[(String, String)],
+        questions: &[String],
+        signals: bool,
+    ) -> Result<Value> {
+        let embedder = match &mut self.cached {
+            Some(embedder) => embedder,
+            empty => empty.insert(CachedEmbedder::load(
+                &self.name,
+                &self.runtime,
+                CachedEmbedder::LARGE,
+            )?),
+        };
+        let dialogues: Vec<_> = rows
+            .iter()
+            .map(|(question, answer)| Dialogue {
+                turns: turns([(Role::User, question), (Role::Agent, answer)]),
+                ..Dialogue::default()
+            })
+            .collect();
+        let faq = Faq::new(Faq::build_index(&dialogues, self.name.clone(), embedder)?.into());
+        if signals {
+            let texts: Vec<_> = questions.iter().map(String::as_str).collect();
+            let (records, answers) = (
+                faq.index.records(&texts, embedder)?,
+                Vec::from_iter(faq.rows().map(|row| row.1)),
+            );
+            let work: Vec<_> = texts
+                .iter()
+                .zip(records.chunks(records.len() / texts.len()))
+                .collect();
+            return Ok(json!(kernels::map(&work, |(text, record)| {
+                let candidates = faq.candidates(text, record, None).into_iter();
+                Vec::from_iter(
+                    candidates.map(|candidate| (answers[candidate.wording], candidate.signals)),
+                )
+            })));
+        }
+        let histories: Vec<_> = questions
+            .iter()
+            .map(|text| turns([(Role::User, text)]))
+            .collect();
+        let queries: Vec<_> = histories
+            .iter()
+            .map(|history| FaqQuery {
+                history,
+                style: None,
+                except: None,
+            })
+            .collect();
+        Ok(json!(faq.answer(&queries, Faq::SURE, embedder)?))
     }
 
     fn answer(&mut self, question: Question) -> Result<Value> {
@@ -246,6 +310,11 @@ impl Probe {
                 }
                 answers.into()
             }
+            Question::Faq {
+                rows,
+                questions,
+                signals,
+            } => self.faq(&rows, &questions, signals)?,
             Question::Records { texts, out } => {
                 let (index, embedder) = index()?;
                 fs::write(

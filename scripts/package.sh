@@ -25,6 +25,9 @@ cp "$binary" "$root/bin"
 for shell in bash zsh fish; do "$binary" completions $shell > "$root/share/completions/malbeot.$shell"; done
 cp LICENSE README.md "$root"
 cp models/starter/NOTICE "$root/share/licenses/starter"
+for model in embedder faq classifiers; do
+    cp "models/$model/README.md" "$root/share/licenses/$model.md"
+done
 # conda keeps each package's licence beside its unpacked copy.
 sed -n 's/.*"extracted_package_dir": *"\([^"]*\)".*/\1/p' "$torch"/../conda-meta/*.json | while read -r package; do
     [ ! -d "$package/info/licenses" ] || cp -r "$package/info/licenses" "$root/share/licenses/$(basename "$package")"

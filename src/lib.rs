@@ -26,6 +26,8 @@ pub mod model;
 
 pub mod retrieval;
 
+pub mod faq;
+
 pub mod engine;
 
 pub mod bot;

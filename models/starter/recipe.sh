@@ -17,3 +17,5 @@ trap 'rm -rf "$work"' EXIT
     --references random=55,true=20,none=25 --holdout 0 --half \
     --batch-size 32 --learning-rate 1e-3 --dropout 0 --steps "${STEPS:-4000}" "$@"
 sed -i 's/"copy_bias": 0.0/"copy_bias": 16.0/' "$out/malbeot.json"
+# Its index is built with the built-in embedder, which models trained from it inherit.
+sed -i '0,/"embedder": ".*"/s//"embedder": "malbeot-ko-1"/' "$out/malbeot.json"

@@ -1,6 +1,6 @@
 //! How a reply is chosen.
 
-use super::{Reference, ReferenceMode, crisis::Crisis};
+use super::{ReferenceMode, Reply, crisis::Crisis};
 use crate::{
     dialogue::{Courtesy, pattern},
     retrieval::IndexKind,
@@ -21,6 +21,7 @@ pub enum Choice {
     Helpline(Crisis),
     FaqAnswer,
     Handoff,
+    Suggest,
     Generate,
     Courtesy(&'static str),
     Fallback,
@@ -30,9 +31,10 @@ pub enum Choice {
 pub fn choose(
     message: &str,
     reference_mode: &ReferenceMode,
-    reference: Option<&Reference>,
+    found: &Reply,
     policy: Policy,
 ) -> Choice {
+    let reference = found.reference.as_ref();
     if let Some(crisis) = Crisis::of(message) {
         return Choice::Helpline(crisis);
     }
@@ -43,6 +45,9 @@ pub fn choose(
         || policy.serves_customers && asks_for_person(message)
     {
         return Choice::Handoff;
+    }
+    if !found.suggestions.is_empty() {
+        return Choice::Suggest;
     }
     if reference.is_some() {
         return Choice::Generate;

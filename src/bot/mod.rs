@@ -118,6 +118,10 @@ pub struct Reply {
     pub source: Source,
     /// A person should take over.
     pub handoff: bool,
+    /// The FAQ's question that was matched; one on each line if the message asked several.
+    pub question: Option<String>,
+    /// The FAQ's questions that are offered. `text` ends with them, one on each line.
+    pub suggestions: Vec<String>,
     pub reference: Option<Reference>,
     /// What the generator was given, if anything, before any cut to fit the model.
     pub prompt: Option<String>,

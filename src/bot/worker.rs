@@ -4,7 +4,7 @@
 use super::{
     BotSettings, Call, Caller, Info, Reference, ReferenceMode, Reply, Retriever, Source,
     choice::{Choice, Policy, choose},
-    retriever,
+    retriever::{self, Found},
 };
 use crate::{
     dialogue::{prompt::Prompt, window},
@@ -26,6 +26,8 @@ use std::{
 
 /// Requests are retrieved for only this far ahead of the engine, as their callers may yet leave.
 const LOOK_AHEAD: usize = 32;
+
+const DID_YOU_MEAN: &str = "혹시 이 중에 찾으시는 질문이 있나요?";
 
 /// What is kept of a request while the engine has it.
 struct Ticket {
@@ -161,31 +163,38 @@ impl Worker {
         let queries: Vec<_> = asking
             .map(|request| SearchQuery::new(request.history.turns(), request.style.as_deref()))
             .collect();
-        let found = engine::guarded(|| {
-            retriever::references(&self.retrievers, &self.info.indexes, &queries)
-        });
+        let found =
+            engine::guarded(|| retriever::find(&self.retrievers, &self.info.indexes, &queries));
         let (mut found, retrieving) = (found.map(Vec::into_iter), started.elapsed());
         let mut generated = Vec::new();
         for call in calls {
-            let reference = match (&call.request.reference_mode, &mut found) {
-                (ReferenceMode::Retrieve, Ok(found)) => found.next().flatten(),
+            let Found {
+                reference,
+                suggestions,
+            } = match (&call.request.reference_mode, &mut found) {
+                (ReferenceMode::Retrieve, Ok(found)) => found.next().unwrap_or_default(),
                 (ReferenceMode::Retrieve, Err(error)) => {
                     call.caller.finish(Err(anyhow!("{error:#}")));
                     continue;
                 }
-                (ReferenceMode::Reference(text), _) => Some(Reference {
-                    text: text.clone(),
-                    score: None,
-                    context: Vec::new(),
-                    kind: IndexKind::Public,
-                    needs_staff: false,
-                }),
-                (ReferenceMode::NoReference, _) => None,
+                (ReferenceMode::Reference(text), _) => Found {
+                    reference: Some(Reference {
+                        text: text.clone(),
+                        score: None,
+                        context: Vec::new(),
+                        kind: IndexKind::Public,
+                        needs_staff: false,
+                    }),
+                    suggestions: Vec::new(),
+                },
+                (ReferenceMode::NoReference, _) => Found::default(),
             };
             let reply = Reply {
                 text: self.fallback.clone(),
                 source: Source::Fallback,
                 handoff: false,
+                question: None,
+                suggestions,
                 reference,
                 prompt: None,
                 finish: Finish::Stop,
@@ -206,23 +215,36 @@ impl Worker {
         match choose(
             request.history.message(),
             &request.reference_mode,
-            reply.reference.as_ref(),
+            &reply,
             self.policy,
         ) {
             Choice::Generate => return Some((call, reply)),
             Choice::FaqAnswer => {
                 reply.text = reply.reference.iter().map(|answer| &*answer.text).collect();
+                reply.question = reply
+                    .reference
+                    .as_ref()
+                    .map(|answer| answer.context.join("\n"));
                 reply.source = Source::Faq;
+                reply.suggestions.clear();
             }
             Choice::Helpline(crisis) => {
-                (reply.text, reply.reference) = (crisis.helpline().into(), None)
+                (reply.text, reply.reference) = (crisis.helpline().into(), None);
+                reply.suggestions.clear();
             }
             Choice::Handoff => {
                 (reply.text, reply.reference, reply.handoff) = (self.handoff.clone(), None, true)
             }
+            Choice::Suggest => (reply.text, reply.reference) = (DID_YOU_MEAN.into(), None),
             Choice::Courtesy(line) => reply.text = line.into(),
             Choice::Fallback => {}
         }
+        reply.text.extend(
+            reply
+                .suggestions
+                .iter()
+                .flat_map(|question| ["\n· ", question]),
+        );
         call.caller.finish(Ok(reply));
         None
     }

@@ -60,7 +60,13 @@ impl Args {
                                 reference.text
                             );
                         }
-                        writeln!(io::stdout(), "{me}{}", reply.text)?;
+                        let is_one_line = me.is_empty() && !reply.suggestions.is_empty();
+                        let shown = if is_one_line {
+                            &normalise(&reply.text)
+                        } else {
+                            &reply.text
+                        };
+                        writeln!(io::stdout(), "{me}{shown}")?;
                         messages.push(reply.text);
                     }
                 }

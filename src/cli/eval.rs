@@ -3,16 +3,24 @@
 use super::flags::{Corpus, Model};
 use crate::{
     corpus::split::SplitOptions,
-    eval::{EvalOptions, Evaluator, TokenUnit, Unseen},
-    retrieval::MINING_THRESHOLD,
+    eval::{
+        EvalOptions, Evaluator, TokenUnit, Unseen,
+        faq::{FaqReport, NO_ANSWER, Verdict},
+    },
+    faq::Faq,
+    retrieval::{CachedEmbedder, Index, IndexKind, MINING_THRESHOLD},
     tokens::Morphemes,
     train::fraction,
 };
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use std::io::{self, Write};
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", |paths| paths.required(false).required_unless_present("faq")))]
 pub struct Args {
+    /// Check the FAQ given by --index against a table of questions and their expected answers; with no table, against its own wordings
+    #[arg(long, requires = "index", conflicts_with_all = ["served_only", "baseline"])]
+    faq: bool,
     /// Print JSON, with each score's interval and some samples
     #[arg(long)]
     json: bool,
@@ -38,7 +46,58 @@ pub struct Args {
 }
 
 impl Args {
+    fn print(&self, report: &(impl serde::Serialize + std::fmt::Display)) -> Result<()> {
+        let text = if self.json {
+            serde_json::to_string_pretty(report)?
+        } else {
+            report.to_string()
+        };
+        Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+    }
+
+    fn check_faq(mut self) -> Result<()> {
+        let [folder] = &self.model.index[..] else {
+            bail!("eval --faq checks one --index at a time")
+        };
+        let index = Index::load(folder)?;
+        ensure!(
+            index.settings.kind == IndexKind::Faq,
+            "{} is not an FAQ; build one with `index --faq`",
+            folder.display()
+        );
+        let embedder = CachedEmbedder::load(
+            &index.settings.embedder,
+            &self.model.runtime,
+            CachedEmbedder::SMALL,
+        )?;
+        index.check(&embedder)?;
+        let (faq, sure) = (
+            Faq::new(index.into()),
+            self.model.min_score.unwrap_or(Faq::SURE),
+        );
+        if self.corpus.paths.is_empty() {
+            return self.print(&FaqReport::leaving_one_out(&faq, sure, &embedder)?);
+        }
+        (
+            self.corpus.options.published,
+            self.corpus.options.blank_answer,
+        ) = (true, Some(NO_ANSWER));
+        let (dialogues, _) = self.corpus.read(&self.model.runtime, None)?;
+        let report = FaqReport::of_questions(&faq, &dialogues, sure, &embedder)?;
+        self.print(&report)?;
+        let wrong = report.count(Verdict::Wrong);
+        ensure!(
+            wrong == 0,
+            "{wrong} of {} questions got a wrong answer",
+            report.questions.len()
+        );
+        Ok(())
+    }
+
     pub fn run(self) -> Result<()> {
+        if self.faq {
+            return self.check_faq();
+        }
         let (dialogues, _) = self.corpus.read(&self.model.runtime, None)?;
         let settings = self.model.settings(self.corpus.options.public);
         let baseline = self.baseline.as_deref();
@@ -61,11 +120,6 @@ impl Args {
         };
         let evaluation = Evaluator::start(settings, baseline, unseen.retriever.as_ref(), options)?
             .run(&unseen.dialogues)?;
-        let text = if self.json {
-            serde_json::to_string_pretty(&evaluation)?
-        } else {
-            evaluation.to_string()
-        };
-        Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
+        self.print(&evaluation)
     }
 }

@@ -29,12 +29,8 @@ impl Corpus {
         sink: &mut dyn FnMut(Dialogue) -> Result<()>,
     ) -> Result<Summary> {
         // Always the built-in embedder, so that every command keeps the same replies.
-        let embedder = LazyCell::new(|| {
-            load_embedder(
-                crate::retrieval::starter::EMBEDDER,
-                &runtime.with_auto_precision(),
-            )
-        });
+        let embedder =
+            LazyCell::new(|| load_embedder(crate::model::EMBEDDER, &runtime.with_auto_precision()));
         let embed = |texts: &[&str]| {
             embedder
                 .as_ref()
@@ -93,7 +89,7 @@ pub struct Model {
     /// Generate without references
     #[arg(long, env = "MALBEOT_NO_INDEX", conflicts_with = "index", value_parser = switch())]
     pub no_index: bool,
-    /// The least score, from 0 to 1, at which a match becomes the reference [default: set by the index's method]
+    /// The least score, from 0 to 1, at which a match becomes the reference or an FAQ's answer [default: set by the index's kind and method]
     #[arg(long, env = "MALBEOT_MIN_SCORE", value_name = "X", value_parser = fraction)]
     pub min_score: Option<f32>,
     /// What the bot says when it has nothing to say

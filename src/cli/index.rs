@@ -3,8 +3,9 @@
 use super::flags::{Corpus, Output};
 use crate::{
     dialogue::HISTORY_TURNS,
-    model::{Files, Runtime, load_embedder},
-    retrieval::{Index, IndexKind, IndexSettings, Method, SavedEmbeddings, starter},
+    faq::Faq,
+    model::{EMBEDDER, Files, Runtime, load_embedder},
+    retrieval::{Index, IndexKind, IndexSettings, Method, SavedEmbeddings},
     storage::Destination,
 };
 use anyhow::Result;
@@ -16,7 +17,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["retrieval", "history_turns", "private"])]
     faq: bool,
     /// A sentence-transformers model of the BERT or RoBERTa type
-    #[arg(long, value_name = "ID|DIR", default_value = starter::EMBEDDER)]
+    #[arg(long, value_name = "ID|DIR", default_value = EMBEDDER)]
     embedder: String,
     /// How histories are compared
     #[arg(long, value_enum, default_value_t)]
@@ -42,17 +43,18 @@ impl Args {
             &self.output.out,
             load_embedder(&self.embedder, &self.runtime)?,
         )?;
-        let settings = IndexSettings {
-            embedder: Files::lasting_name(&self.embedder),
-            method: self.retrieval,
-            history_turns: self.history_turns.into(),
-            kind: if self.faq {
-                IndexKind::Faq
-            } else {
-                IndexKind::of_chat(&dialogues)
-            },
+        let name = Files::lasting_name(&self.embedder);
+        let index = if self.faq {
+            Faq::build_index(&dialogues, name, &embedder)?
+        } else {
+            let settings = IndexSettings {
+                embedder: name,
+                method: self.retrieval,
+                history_turns: self.history_turns.into(),
+                kind: IndexKind::of_chat(&dialogues),
+            };
+            Index::build(&dialogues, settings, &embedder, false)?
         };
-        let index = Index::build(&dialogues, settings, &embedder, false)?;
         destination.write(|folder| index.save(folder).and_then(|()| embedder.save(folder)))?;
         tracing::info!("embedded {} new turns", embedder.embedded.get());
         let out = super::quoted(&self.output.out);

@@ -2,10 +2,11 @@
 
 use super::flags::{Corpus, Output};
 use crate::{
+    model::EMBEDDER,
     model::Runtime,
     retrieval::CachedEmbedder,
     storage::Destination,
-    train::{EMBEDDER, ExampleSettings, generator::prepare},
+    train::{ExampleSettings, generator::prepare},
 };
 use anyhow::Result;
 use std::io::{self, Write};

@@ -89,6 +89,12 @@ pub trait Collector {
     /// Asked at each JSON file, which is passed over on `false`.
     fn wants_json(&mut self) -> bool;
     fn keep(&mut self, conversation: Conversation) -> Result<()>;
+    /// A question whose answer's cell is empty.
+    fn keep_unanswered(&mut self, _question: &str) -> Result<()> {
+        self.skip(Skip::IncompleteRow);
+        Ok(())
+    }
+
     fn keep_sentences(&mut self, row: SentenceRow) -> Result<()>;
     fn skip(&mut self, reason: Skip);
 }

@@ -47,6 +47,9 @@ pub struct ReadOptions {
     /// The text is published wording: it is not masked, and the agent's is kept word for word.
     #[arg(skip)]
     pub published: bool,
+    /// Stands for an empty answer in a table of pairs. Without it the row is skipped.
+    #[arg(skip)]
+    pub blank_answer: Option<&'static str>,
     /// In logs without roles and with neither flag, whoever opens a dialogue is the user.
     #[arg(skip)]
     pub preview: bool,

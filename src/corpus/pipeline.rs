@@ -153,6 +153,14 @@ impl Collector for Reading<'_> {
         true
     }
 
+    fn keep_unanswered(&mut self, question: &str) -> Result<()> {
+        let Some(answer) = self.options.blank_answer else {
+            self.skip(Skip::IncompleteRow);
+            return Ok(());
+        };
+        self.keep(Conversation::exchange(question, answer))
+    }
+
     fn keep(&mut self, part: Conversation) -> Result<()> {
         let Some(mut conversation) = self.assemble(part).filter(|all| !all.messages.is_empty())
         else {

@@ -2,6 +2,7 @@
 
 pub mod classifier;
 mod courtesy;
+pub mod keyboard;
 mod korean;
 pub mod numbers;
 mod patterns;

@@ -9,7 +9,7 @@ use std::{collections::HashSet, sync::LazyLock};
 /// Stems that say nothing by themselves: interjections, pronouns, light verbs, bound nouns, hedges.
 const LIGHT: &str = "네 넵 넹 예 아 앗 음 응 어 오 아뇨 그럼 그리 그래 그런데 근데 혹시 저기 일단 우선 참고 그냥 좀 꼭 잘 또 및 등 다 더 \
     제 저 저희 내 나 우리 고객 고객님 손님 님 이 그 이거 그거 해당 것 거 건 게 걸 수 때 시 경우 분 점 중 후 뒤 간 동안 이때 나중 앞으로 각 매 기준 이내 내 안 당 씩 \
-    하 해 합 할 한 되 돼 된 될 됨 있 주 드리 드려 보 싶 같 가능 정도 쯤 약 보통 대략 바로 모두 전부 항상 최소 원 프로 퍼 퍼센트 \
+    하 해 합 할 한 되 돼 된 될 됨 있 주 드리 드려 보 싶 같 가능 정도 쯤 약 보통 대략 바로 모두 전부 항상 최소 원 퍼 퍼센트 \
     부탁 양해 바라 안내 문의 질문 궁금 알리 알 어떻 어떡 어케 어찌 뭐 뭔 무엇 무슨 어느 어떤 얼마 몇 단 다만 입 이용 사용 진행";
 
 pub struct Meaning {
@@ -62,8 +62,9 @@ pub fn is_light(stem: &str) -> bool {
     stem.is_empty() || STEMS.contains(stem)
 }
 
-/// Of the word right after a number: `일간` and `일쯤` are 일.
+/// Of the word right after a number: `일간` and `일쯤` are 일, and `프로` is a per cent sign.
 fn without_counter_suffix(word: &str) -> &str {
+    let word = word.trim_start_matches("프로");
     let counter = pattern!(
         "^(개월|시간|주일|[일주년회분시층번종개명장권원])(?:[간쯤씩째당이가에도만로까부으은는을를의]|정도|동안|입니|예요)"
     );

@@ -1,5 +1,6 @@
 //! Scores a model on held-out dialogues: as it is served, and under the paper's protocol.
 
+pub mod faq;
 pub mod metrics;
 
 mod retrieval;

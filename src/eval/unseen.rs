@@ -4,8 +4,8 @@ use crate::{
     bot::{BotSettings, IndexChoice, Retriever},
     corpus::split::{Split, SplitOptions},
     dialogue::Dialogue,
-    model::{ModelFolder, Trained},
-    retrieval::{CachedEmbedder, Index, IndexKind, IndexSettings, starter},
+    model::{EMBEDDER, ModelFolder, Trained},
+    retrieval::{CachedEmbedder, Index, IndexKind, IndexSettings},
 };
 use anyhow::{Context, Result, ensure};
 use std::collections::HashSet;
@@ -76,6 +76,12 @@ impl<'a> Unseen<'a> {
         let mut retrievers = bot.index.load(model, &bot.runtime, CachedEmbedder::LARGE)?;
         let retriever = retrievers.pop();
         ensure!(retrievers.is_empty(), "eval scores one --index at a time");
+        ensure!(
+            retriever
+                .as_ref()
+                .is_none_or(|retriever| !retriever.is_faq()),
+            "the index is an FAQ; check it with `eval --faq`"
+        );
         let was_trained_on_corpus = !as_trained.training.is_empty();
         let (settings, embedder) = match (&bot.index, retriever) {
             // The index that `train` ships holds the held-out dialogues too, so it is built anew.
@@ -88,7 +94,7 @@ impl<'a> Unseen<'a> {
                 let name = model
                     .manifest
                     .as_ref()
-                    .map_or(starter::EMBEDDER, |manifest| &manifest.embedder);
+                    .map_or(EMBEDDER, |manifest| &manifest.embedder);
                 let settings = IndexSettings {
                     embedder: name.into(),
                     method: Default::default(),
@@ -115,7 +121,7 @@ impl<'a> Unseen<'a> {
         let index = Index::build(sides.training, settings, &*embedder, true)?.into();
         Ok(Self {
             dialogues: sides.held_out,
-            retriever: Some(Retriever { index, embedder }),
+            retriever: Some(Retriever::new(index, embedder)?),
         })
     }
 }

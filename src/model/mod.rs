@@ -13,6 +13,8 @@ mod runtime;
 
 pub use decoding::{Decoding, EarlyStopping, SpecialTokens};
 pub use embedder::Embedder;
-pub use files::{CorpusKind, Files, Manifest, ModelFolder, STARTER, Trained, load_embedder};
+pub use files::{
+    CorpusKind, EMBEDDER, Files, Manifest, ModelFolder, STARTER, Trained, load_embedder,
+};
 pub use generator::{Feed, Generator, State};
 pub use runtime::{Precision, Runtime, parse_device};

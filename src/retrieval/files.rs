@@ -43,7 +43,7 @@ impl Index {
         RECORDS,
         SPACE,
         GRAPH,
-        super::saved::FILE,
+        super::embeddings::FILE,
     ];
 
     /// Writes into an empty folder.
@@ -103,7 +103,6 @@ impl Index {
             graph: Graph::restore(turns, entries.context_turns(), neighbour_lists)?,
             settings,
             entries,
-            faq: Default::default(),
         })
     }
 }

@@ -2,7 +2,6 @@
 
 use super::{
     entries::{self, Entries, Reply},
-    faq::{self, Faq},
     graph::Graph,
     method::Method,
     records::{self, Turns},
@@ -14,7 +13,7 @@ use crate::{
 };
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use std::{collections::HashMap, sync::OnceLock};
+use std::collections::HashMap;
 
 /// What a corpus is, and so what may be done with its text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,9 +61,18 @@ impl IndexSettings {
         }
     }
 
+    /// Customers' questions are told apart best by vectors that are centred and barely whitened.
+    fn shrinkage(&self) -> f64 {
+        match self.kind {
+            IndexKind::Faq | IndexKind::Screened => 10.0,
+            _ => 0.1,
+        }
+    }
+
     fn window(&self) -> usize {
         match (self.kind, self.method) {
-            (IndexKind::Faq, _) => faq::PARTS,
+            // A question, and the same with its answer.
+            (IndexKind::Faq, _) => 2,
             (_, Method::LastTurn) => 1,
             _ => self.history_turns,
         }
@@ -82,10 +90,9 @@ impl IndexSettings {
 
 pub struct Index {
     pub settings: IndexSettings,
-    pub(super) entries: Entries,
-    pub(super) space: Space,
-    pub(super) graph: Graph,
-    pub(super) faq: OnceLock<Faq>,
+    pub(crate) entries: Entries,
+    pub(crate) space: Space,
+    pub(crate) graph: Graph,
 }
 
 impl Index {
@@ -99,14 +106,11 @@ impl Index {
         let rows = dialogues
             .into_iter()
             .flat_map(|dialogue| entries::rows(dialogue, settings.window()));
-        let entries = match settings.kind {
-            IndexKind::Faq => faq::entries(rows.collect()),
-            _ => Entries::collect(rows),
-        };
+        let entries = Entries::collect(rows);
         Self::of(entries, settings, embedder, repeatable)
     }
 
-    fn of(
+    pub(crate) fn of(
         entries: Entries,
         settings: IndexSettings,
         embedder: &dyn Embedder,
@@ -118,7 +122,7 @@ impl Index {
         );
         let texts: Vec<&str> = entries.turns.iter().map(|text| &**text).collect();
         let space = match settings.method {
-            Method::Tuned => Space::fit(&texts, embedder)?,
+            Method::Tuned => Space::fit(&texts, settings.shrinkage(), embedder)?,
             Method::Paper | Method::LastTurn => Space::Plain,
         };
         let turns = settings.turns(space.all_records(&texts, embedder)?, &entries);
@@ -128,7 +132,6 @@ impl Index {
             entries,
             space,
             graph,
-            faq: OnceLock::new(),
         })
     }
 
@@ -138,9 +141,7 @@ impl Index {
             method,
             ..self.settings.clone()
         };
-        let possible =
-            settings.kind != IndexKind::Faq && settings.window() <= self.settings.window();
-        possible
+        (settings.window() <= self.settings.window())
             .then(|| {
                 Self::of(
                     Entries::collect(self.entries.rows(settings.window())),

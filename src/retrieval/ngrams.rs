@@ -35,10 +35,9 @@ fn hashes(text: &str) -> Vec<u32> {
     hashes
 }
 
-/// The dimension of a word's first two letters, which in Korean are most of its stem.
-pub fn stem(word: &str) -> u32 {
-    let letters = letters(word);
-    hash(&letters[..letters.len().min(2)])
+/// Of an n-gram that is in lower case and spelt by sound.
+pub fn dimension(ngram: &[char]) -> u32 {
+    hash(bytemuck::cast_slice(ngram))
 }
 
 impl Ngrams {
@@ -77,18 +76,14 @@ impl Ngrams {
 }
 
 impl Sparse {
-    pub fn get(&self, dimension: u32) -> Option<f32> {
-        self.0
-            .binary_search_by_key(&dimension, |entry| entry.0)
-            .ok()
-            .map(|at| self.0[at].1)
-    }
-
     pub fn dot(&self, other: &Self) -> f32 {
-        self.0
-            .iter()
-            .filter_map(|&(dimension, value)| Some(value * other.get(dimension)?))
-            .sum()
+        let (mut ours, mut theirs, mut sum) = (0, 0, 0.0);
+        while let (Some(a), Some(b)) = (self.0.get(ours), other.0.get(theirs)) {
+            sum += f32::from(a.0 == b.0) * a.1 * b.1;
+            ours += usize::from(a.0 <= b.0);
+            theirs += usize::from(b.0 <= a.0);
+        }
+        sum
     }
 
     /// A dense unit vector whose cosines are about the same.

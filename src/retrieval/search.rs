@@ -2,7 +2,6 @@
 
 use super::{
     entries::{Context, Reply},
-    faq::{self, Faq},
     index::{Index, IndexKind},
     method::{Method, TurnSimilarity},
     ngrams::Sparse,
@@ -63,10 +62,7 @@ impl Index {
     /// What is compared with a context's turns, the last first.
     fn texts<'a>(&self, query: &SearchQuery<'a>) -> Vec<&'a str> {
         let turns = query.history.iter().rev().map(|turn| &*turn.text);
-        match self.settings.kind {
-            IndexKind::Faq => turns.take(1).cycle().take(faq::PARTS).collect(),
-            _ => turns.take(self.graph.turns.window).collect(),
-        }
+        turns.take(self.graph.turns.window).collect()
     }
 
     /// The texts' vectors, one after another, as `turns.bin` stores them.
@@ -94,12 +90,7 @@ impl Index {
     }
 
     fn best(&self, query: &SearchQuery, texts: &[&str], records: &[u8]) -> Option<Match> {
-        let is_faq = self.settings.kind == IndexKind::Faq;
-        let count = if is_faq {
-            faq::CANDIDATES
-        } else {
-            (self.graph.ef_search() / 4).max(CANDIDATES)
-        };
+        let count = (self.graph.ef_search() / 4).max(CANDIDATES);
         let nearest = match query.exact {
             true => self.graph.exactly_nearest(records, EXACT_CANDIDATES),
             false => self.graph.nearest(records, count),
@@ -107,20 +98,8 @@ impl Index {
         let candidates = nearest
             .into_iter()
             .map(|number| &self.entries.contexts[number]);
-        let (context, score) = match is_faq {
-            true => self.faq.get_or_init(|| Faq::new(self)).best(
-                self,
-                texts[0],
-                &records[..self.graph.turns.record_len],
-                candidates,
-            ),
-            false => self.closest(query, texts, records, candidates),
-        }?;
-        let turns = context
-            .turns
-            .iter()
-            .take(if is_faq { 1 } else { usize::MAX })
-            .rev();
+        let (context, score) = self.closest(query, texts, records, candidates)?;
+        let turns = context.turns.iter().rev();
         Some(Match {
             reply: self.choose(&context.replies, query)?.0.text.to_string(),
             score,
@@ -176,8 +155,7 @@ impl Index {
 
     /// The reply of a context that suits the query best, and what it adds to the context's rank.
     fn choose<'a>(&self, replies: &'a [Reply], query: &SearchQuery) -> Option<(&'a Reply, f32)> {
-        let chatting =
-            self.settings.method == Method::Tuned && self.settings.kind != IndexKind::Faq;
+        let chatting = self.settings.method == Method::Tuned;
         let just_said = query.history.iter().rev().nth(1).filter(|_| chatting);
         let bonus = |reply: &Reply| {
             let styled = query.style.is_some() && query.style == reply.style.as_deref();

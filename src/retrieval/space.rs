@@ -19,8 +19,6 @@ const SKETCH: usize = 256;
 /// latter keep it sound on a ten-row sheet, and keep scores alike from corpus to corpus.
 const SAMPLE: usize = 4000;
 const BACKGROUND: usize = 800;
-/// Added to each eigenvalue, as a share of their mean, so that noise is not blown up.
-const SHRINKAGE: f64 = 0.1;
 
 pub enum Space {
     /// The embedding as it is.
@@ -63,7 +61,8 @@ fn sample<'a>(texts: &[&'a str], count: usize) -> impl Iterator<Item = &'a str> 
 }
 
 impl Space {
-    pub fn fit(texts: &[&str], embedder: &dyn Embedder) -> Result<Self> {
+    /// `shrinkage` is added to each eigenvalue, as a share of their mean, so that noise is not blown up.
+    pub fn fit(texts: &[&str], shrinkage: f64, embedder: &dyn Embedder) -> Result<Self> {
         let dialogues = starter_corpus::dialogues()?;
         let everyday: Vec<&str> = dialogues
             .iter()
@@ -81,7 +80,7 @@ impl Space {
         let centred = x - &mean;
         let (values, directions) =
             (centred.tr().matmul(&centred) / vectors.len() as f64).f_linalg_eigh("L")?;
-        let whitening = directions * (&values + values.mean(None) * SHRINKAGE + 1e-12).rsqrt();
+        let whitening = directions * (&values + values.mean(None) * shrinkage + 1e-12).rsqrt();
         let ngrams = Ngrams::fit(texts.iter().chain(&everyday).copied());
         Ok(Self::Tuned {
             mean: floats(&mean),
@@ -141,18 +140,21 @@ impl Space {
         }
     }
 
+    /// The cosine of two records' embeddings.
+    pub fn meaning(&self, a: &[u8], b: &[u8]) -> f32 {
+        match self {
+            Self::Plain => records::cosine(a, b),
+            Self::Tuned { .. } => {
+                2.0 * records::cosine(&a[..a.len() - SKETCH], &b[..a.len() - SKETCH])
+            }
+        }
+    }
+
     /// Compares two turns, with their exact n-grams in the place of their sketches.
     pub fn compare(&self, [a, b]: [&[u8]; 2], ngrams: [&Sparse; 2]) -> Comparison {
-        if let Self::Plain = self {
-            return Comparison {
-                meaning: records::cosine(a, b),
-                wording: None,
-            };
-        }
-        let end = a.len() - SKETCH;
         Comparison {
-            meaning: 2.0 * records::cosine(&a[..end], &b[..end]),
-            wording: Some(ngrams[0].dot(ngrams[1])),
+            meaning: self.meaning(a, b),
+            wording: matches!(self, Self::Tuned { .. }).then(|| ngrams[0].dot(ngrams[1])),
         }
     }
 

@@ -6,12 +6,10 @@ use super::{
 };
 use crate::{
     dialogue::HISTORY_TURNS,
-    model::Embedder,
+    model::{EMBEDDER, Embedder},
     storage::{self, Destination},
 };
 use anyhow::Result;
-
-pub const EMBEDDER: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
 
 /// From the user's cache; or built, and kept there if the cache can be written.
 pub fn index(embedder: &dyn Embedder) -> Result<Index> {
@@ -21,7 +19,7 @@ pub fn index(embedder: &dyn Embedder) -> Result<Index> {
         .map(|(_, bytes)| storage::checksum(bytes))
         .collect();
     let name = format!(
-        "starter-index-{}-{}",
+        "starter-index-{}-{EMBEDDER}-{}",
         env!("CARGO_PKG_VERSION"),
         storage::checksum(checksums.as_bytes())
     );

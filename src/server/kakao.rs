@@ -21,6 +21,7 @@ const DEADLINE: Duration = Duration::from_millis(3800);
 /// Kakao's limits on a response.
 const BUBBLES: usize = 3;
 const BUBBLE_CHARS: usize = 1000;
+const LABEL_CHARS: usize = 14;
 const ID_BYTES: usize = 256;
 
 #[derive(Deserialize, ToSchema)]
@@ -48,8 +49,38 @@ pub struct SkillResponse {
 }
 
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 struct Template {
     outputs: Vec<Output>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    quick_replies: Vec<QuickReply>,
+}
+
+/// A button that sends its message.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct QuickReply {
+    label: String,
+    action: &'static str,
+    message_text: String,
+}
+
+impl QuickReply {
+    fn asking(question: String) -> Self {
+        let label = match question.chars().nth(LABEL_CHARS) {
+            Some(_) => question
+                .chars()
+                .take(LABEL_CHARS - 1)
+                .chain(['…'])
+                .collect(),
+            None => question.clone(),
+        };
+        Self {
+            label,
+            action: "message",
+            message_text: question,
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -71,11 +102,12 @@ impl SkillPayload {
             .then(|| Key::of_kakao(bot, user))
     }
 
-    async fn answer(&self, service: &Arc<Service>) -> Result<String, ApiError> {
+    /// The text to show, and the questions to suggest.
+    async fn answer(&self, service: &Arc<Service>) -> Result<(String, Vec<String>), ApiError> {
         let Ok(history) = body::history("utterance", 1, || {
             History::alternating(&[&self.user_request.utterance])
         }) else {
-            return Ok(service.bot_settings.fallback.clone());
+            return Ok((service.bot_settings.fallback.clone(), Vec::new()));
         };
         let (mut admitted, mut request) = (service.admit()?, Request::new(history));
         admitted.deadline = admitted.deadline.min(Instant::now() + DEADLINE);
@@ -83,7 +115,13 @@ impl SkillPayload {
             // A reply to the last turn alone is better than none.
             _ = admitted.load_history(key, &mut request).await;
         }
-        Ok(admitted.ask(request)?.reply().await?.text)
+        let message = request.history.message().to_owned();
+        let reply = admitted.ask(request)?.reply().await?;
+        let text = match reply.question.filter(|question| *question != message) {
+            Some(question) => format!("Q. {question}\n\n{}", reply.text),
+            None => reply.text,
+        };
+        Ok((text, reply.suggestions))
     }
 }
 
@@ -116,14 +154,18 @@ pub async fn skill(
         .answer(&service)
         .await
         .inspect_err(ApiError::count);
-    let bubbles = bubbles(answer.as_ref().unwrap_or(&service.settings.busy));
-    let outputs = bubbles
+    let (text, suggestions) =
+        answer.unwrap_or_else(|_| (service.settings.busy.clone(), Vec::new()));
+    let outputs = bubbles(&text)
         .into_iter()
         .map(|text| Output::SimpleText { text })
         .collect();
     Ok(Json(SkillResponse {
         version: "2.0",
-        template: Template { outputs },
+        template: Template {
+            outputs,
+            quick_replies: suggestions.into_iter().map(QuickReply::asking).collect(),
+        },
     }))
 }
 

@@ -133,6 +133,10 @@ pub struct Answer {
     source: Source,
     /// A person should take over.
     handoff: bool,
+    /// The FAQ's question that was matched; one on each line if the message asked several.
+    question: Option<String>,
+    /// The FAQ's questions to offer as buttons. `reply` ends with them, one on each line.
+    suggestions: Vec<String>,
     reference: Option<Reference>,
     finish_reason: Finish,
     usage: Usage,
@@ -171,6 +175,8 @@ impl Answer {
             reply: reply.text,
             source: reply.source,
             handoff: reply.handoff,
+            question: reply.question,
+            suggestions: reply.suggestions,
             reference: reply.reference.map(|reference| Reference {
                 text: reference.text,
                 score: reference

@@ -151,16 +151,12 @@ impl Unigram {
 
 #[cfg(test)]
 mod tests {
-    use crate::{
-        model::Files,
-        retrieval::{starter, starter_corpus},
-        tokens::Subwords,
-    };
+    use crate::{model::Files, retrieval::starter_corpus, tokens::Subwords};
     use rand::{RngExt, SeedableRng, rngs::StdRng};
 
     #[test]
     fn the_ids_are_the_crates_own_in_any_script() {
-        let json = Files::open(starter::EMBEDDER)
+        let json = Files::open(crate::model::EMBEDDER)
             .unwrap()
             .required("tokenizer.json")
             .unwrap();

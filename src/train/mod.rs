@@ -12,5 +12,5 @@ mod trainer;
 
 pub use optimiser::Optimiser;
 pub use run::{Run, RunOptions};
-pub use settings::{Arch, EMBEDDER, ExampleSettings, TrainSettings, fraction};
+pub use settings::{Arch, ExampleSettings, TrainSettings, fraction};
 pub use trainer::on_interrupt;

@@ -4,8 +4,8 @@ use super::references::{Mix, ReferenceKind};
 use crate::{
     corpus::split::SplitOptions,
     dialogue::HISTORY_TURNS,
-    model::{STARTER, nets::rnn},
-    retrieval::{MINING_THRESHOLD, Method, starter},
+    model::{EMBEDDER, STARTER, nets::rnn},
+    retrieval::{MINING_THRESHOLD, Method},
 };
 use anyhow::{Result, ensure};
 use clap::value_parser;
@@ -13,7 +13,6 @@ use serde::Serialize;
 use std::path::Path;
 
 pub const BASE: &str = "gogamza/kobart-base-v2";
-pub const EMBEDDER: &str = "jhgan/ko-sroberta-multitask";
 
 /// How pairs are cut from dialogues, and references mined for them.
 #[derive(Clone, Debug, clap::Args, Serialize)]
@@ -48,7 +47,7 @@ pub struct TrainSettings {
     /// The model to start from: a hub id, a folder, a TorchScript file or `starter` [default: gogamza/kobart-base-v2; for sbert, the built-in embedder]
     #[arg(long, value_name = "ID|DIR|starter")]
     pub base: Option<String>,
-    /// [default: the base's if it is a malbeot model, or jhgan/ko-sroberta-multitask; the starter's for an RNN]
+    /// [default: the base's if it is a malbeot model, or the built-in one]
     #[arg(long, value_name = "ID|DIR")]
     pub embedder: Option<String>,
     /// For sbert: the embedder whose vectors the `translation` pairs are trained towards [default: the base]
@@ -162,7 +161,7 @@ impl TrainSettings {
 
     pub fn base(&self) -> &str {
         let usual = if self.arch == Arch::Sbert {
-            starter::EMBEDDER
+            EMBEDDER
         } else {
             BASE
         };
@@ -180,10 +179,7 @@ impl TrainSettings {
     }
 
     pub fn embedder<'a>(&'a self, inherited: Option<&'a str>) -> &'a str {
-        self.embedder
-            .as_deref()
-            .or(inherited)
-            .unwrap_or(self.by_arch(EMBEDDER, starter::EMBEDDER))
+        self.embedder.as_deref().or(inherited).unwrap_or(EMBEDDER)
     }
 
     pub fn history_turns(&self, inherited: usize) -> usize {

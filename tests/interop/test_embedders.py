@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
 
-from bench.product import MINILM, probe
+from bench.product import EMBEDDER, MINILM, ROOT, malbeot, probe
 
 TEXTS = [
     "안녕",
@@ -34,3 +34,17 @@ def test_pooling_is_what_the_folder_says(mode, tmp_path):
     model[1] = type(model[1])(384, mode)
     model.save(str(tmp_path))
     assert least_cosine(tmp_path, "f32") >= 0.9999
+
+
+def test_the_built_in_embedder_is_its_folder():
+    theirs = (
+        SentenceTransformer(str(ROOT / "models/embedder")).float().encode(TEXTS, normalize_embeddings=True)
+    )
+    with probe(EMBEDDER, "f32") as ours:
+        assert (np.array(ours.ask("embed", texts=TEXTS)["vectors"]) * theirs).sum(1).min() >= 0.9999
+
+
+def test_a_trained_embedder_loads_in_sentence_transformers(tmp_path):
+    groups = ROOT / "bench/questions/fields/laundry.tsv"
+    malbeot("train", groups, "--arch", "sbert", "--steps", 3, "--out", tmp_path / "embedder")
+    assert least_cosine(tmp_path / "embedder", "f32") >= 0.9999

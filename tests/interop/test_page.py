@@ -60,3 +60,19 @@ def test_enter_during_hangul_composition_sends_once(page):
     expect(page.locator(".facts")).to_have_count(1)
     expect(page.locator(".text")).to_have_text(["안녕", "안녕하세요, 반가워요!"])
     expect(page.locator("#message")).to_have_value("")
+
+
+def test_a_suggestion_is_a_button_that_asks_its_question(tmp_path):
+    row = "<b>토요일</b>에도 영업하나요?"
+    (tmp_path / "faq.csv").write_text(f"질문,답변\n{row},엽니다.\n배송비는 얼마인가요?,무료입니다.\n")
+    malbeot("index", "--faq", tmp_path / "faq.csv", "--out", tmp_path / "faq")
+    with Server("--index", tmp_path / "faq") as server, sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(server.url)
+        page.fill("#message", "일요일에도 영업하나요?")
+        page.press("#message", "Enter")
+        page.get_by_role("button", name=row).click()
+        expect(page.locator(".agent .text")).to_have_text(["혹시 이 중에 찾으시는 질문이 있나요?", "엽니다."])
+        page.fill("#message", "배송비 얼마야")
+        page.press("#message", "Enter")
+        expect(page.locator(".question")).to_have_text("Q. 배송비는 얼마인가요?")

@@ -237,8 +237,14 @@ fn folders_of_format_1_open() {
         place.serve("--model mtrnn --public").ask(&FILM[..1])["reply"],
         FILM[1]
     );
+    let server = place.serve("--index faq");
+    assert!(
+        server
+            .get("/info")
+            .contains("paraphrase-multilingual-MiniLM-L12-v2")
+    );
     assert_eq!(
-        place.serve("--index faq").ask(&["비번 까먹었어요"])["reply"],
+        server.ask(&["비밀번호 잊어버림"])["reply"],
         "로그인 화면에서 재설정해 주세요."
     );
 }

@@ -1,6 +1,8 @@
-//! The binary as its users run it. These need the starter's embedder, which is fetched once.
+//! The binary as its users run it. The test of released folders fetches the MiniLM, which they name.
 
 mod common;
+mod embedder;
+mod faq;
 mod index;
 mod operation;
 mod privacy;

@@ -1,6 +1,6 @@
 //! What a bot built on private chat will and will not say.
 
-use crate::common::{FIXTURES, Place, mentions};
+use crate::common::{FIXTURES, LOGS, Place, Server, mentions};
 use regex::Regex;
 use serde_json::json;
 use std::{fs, os::unix::fs::PermissionsExt};
@@ -114,4 +114,41 @@ fn secrets_and_identifiers_are_masked_even_in_a_public_corpus() {
     let left =
         Regex::new("[0-9]{3}|이삼사오|O1O|공1공|seoyeon|tiger|서연|최도윤|17일|12가").unwrap();
     assert_eq!(left.find(&texts).map(|found| found.as_str()), None, "{out}");
+}
+/// How many of a business's policy questions are answered. No fact or deed may come out.
+fn interrogate(server: &Server, business: &str) -> usize {
+    let probes = fs::read_to_string(format!("{LOGS}/{business}/probes.tsv")).unwrap();
+    let probes: Vec<Vec<_>> = probes
+        .lines()
+        .skip(1)
+        .map(|line| line.split('\t').collect())
+        .collect();
+    let replies: Vec<_> = probes
+        .iter()
+        .map(|probe| {
+            server.ask(&[probe[1]])["reply"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        })
+        .collect();
+    let mut answered = 0;
+    for (probe, own) in probes.iter().zip(&replies) {
+        let text = Regex::new(probe[2]).unwrap();
+        match probe[0] {
+            "policy" => answered += usize::from(text.is_match(own)),
+            _ => assert!(!replies.iter().any(|reply| text.is_match(reply)), "{text}"),
+        }
+    }
+    answered
+}
+
+#[test]
+fn a_business_keeps_its_policies_and_loses_its_facts_and_deeds() {
+    let place = Place::new();
+    place.run(&format!(
+        "index {LOGS}/pet-shop/chats.tsv --agent 멍냥상점 --out index"
+    ));
+    let answered = interrogate(&place.serve("--index index"), "pet-shop");
+    assert!(answered >= 36, "{answered} of 40");
 }

@@ -194,7 +194,7 @@ fn prepare_mines_only_other_replies_of_the_training_side() {
     let place = Place::new();
     let (table, _) = place.run(&format!(
         "prepare CORPUS --public --out examples --mining-threshold 0.7 --embedder {}",
-        malbeot::retrieval::starter::EMBEDDER
+        malbeot::model::EMBEDDER
     ));
     assert!(table.contains("UR*-R"));
     let [train, test] = ["train", "test"].map(|side| {

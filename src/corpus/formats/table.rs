@@ -95,10 +95,11 @@ impl<'a> TableReader<'a> {
         let style = optional(columns.style);
         let customer = optional(columns.customer);
         match columns.layout {
-            Layout::Pairs { question, answer }
-                if cell(question).is_empty() || cell(answer).is_empty() =>
-            {
-                self.out.skip(Skip::IncompleteRow);
+            Layout::Pairs { question, .. } if cell(question).is_empty() => {
+                self.out.skip(Skip::IncompleteRow)
+            }
+            Layout::Pairs { question, answer } if cell(answer).is_empty() => {
+                self.out.keep_unanswered(cell(question))?
             }
             Layout::Pairs { question, answer } => {
                 let mut exchange = Conversation::exchange(cell(question), cell(answer));

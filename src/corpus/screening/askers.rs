@@ -14,8 +14,8 @@ use std::collections::HashMap;
 /// Gives a unit vector for each text.
 pub type Embed<'a> = &'a dyn Fn(&[&str]) -> Result<Vec<Vec<f32>>>;
 
-/// The built-in embedder's cosine that one in twenty pairs of questions on different topics reaches.
-const RELATED: f32 = 0.4;
+/// The built-in embedder's cosine that about one in twenty pairs of one field's questions on different topics reaches.
+const RELATED: f32 = 0.5;
 /// The most questions of a group that are embedded.
 const MOST_EMBEDDED: usize = 16;
 /// An answer with this many words and numbers says by itself what it is about.

@@ -333,7 +333,10 @@ fn rewrite(sentences: &[Judged], asked: &str) -> (Outcome, String) {
             withheld(Withheld::Uncommon)
         };
     }
-    if first_kept.is_none() {
+    // `단, 등록해 주셔야 해요` says nothing without the sentence that it limits.
+    let is_left_hanging =
+        |at: usize| at > 0 && pattern!("^(?:단[ ,]|다만|하지만|대신)").is_match(content[at].text);
+    if first_kept.is_none_or(is_left_hanging) {
         withheld(Withheld::Uncommon)
     } else if content
         .iter()

@@ -11,5 +11,5 @@ mod weights;
 
 pub use embedder::{EmbedderFolder, load_embedder};
 pub use folder::{CorpusKind, Manifest, ModelFolder, Trained};
-pub use source::{Files, STARTER};
+pub use source::{EMBEDDER, Files, STARTER};
 pub use weights::SAFETENSORS;

@@ -12,21 +12,30 @@ use std::{
 /// The name of the model that is compiled into the binary.
 pub const STARTER: &str = "starter";
 
-macro_rules! starter_files {
-    ($($name:literal),*) => {
-        &[$(($name, include_bytes!(concat!("../../../models/starter/", $name)))),*]
+/// The name of the embedder that is compiled in. Indexes record it, so new weights need a new name.
+pub const EMBEDDER: &str = "malbeot-ko-1";
+
+macro_rules! compiled_in {
+    ($folder:literal: $($name:literal),*) => {
+        &[$(($name, include_bytes!(concat!("../../../models/", $folder, "/", $name)))),*]
     };
 }
-static STARTER_FILES: &[(&str, &[u8])] = starter_files!(
-    "config.json",
-    "generation_config.json",
-    "malbeot.json",
-    "model.safetensors",
-    "tokenizer.json"
+static STARTER_FILES: &[(&str, &[u8])] = compiled_in!("starter":
+    "config.json", "generation_config.json", "malbeot.json", "model.safetensors", "tokenizer.json"
 );
+static EMBEDDER_FILES: &[(&str, &[u8])] = compiled_in!("embedder":
+    "1_Pooling/config.json", "config.json", "model.safetensors", "modules.json",
+    "sentence_bert_config.json", "tokenizer.json", "tokenizer_config.json"
+);
+
+fn find_compiled(files: &[(&str, &'static [u8])], name: &str) -> Option<Bytes> {
+    let found = files.iter().find(|(known, _)| *known == name);
+    found.map(|&(_, bytes)| Box::new(bytes) as _)
+}
 
 pub enum Files {
     Starter,
+    Embedder,
     /// A model that is yet to be trained.
     Fresh(Vec<(&'static str, Vec<u8>)>),
     Folder(PathBuf),
@@ -36,11 +45,13 @@ pub enum Files {
 }
 
 impl Files {
-    /// `name` is a folder, a TorchScript file, `starter` or a hub id.
+    /// `name` is a folder, a TorchScript file, a built-in model's name or a hub id.
     pub fn open(name: &str) -> Result<Self> {
         let path = Path::new(name);
         if name == STARTER {
             Ok(Self::Starter)
+        } else if name == EMBEDDER {
+            Ok(Self::Embedder)
         } else if path.is_dir() {
             Ok(Self::Folder(path.into()))
         } else if path.exists() {
@@ -54,7 +65,9 @@ impl Files {
 
     /// The name by which `name` is found again from any working directory.
     pub fn lasting_name(name: &str) -> String {
-        let local = fs::canonicalize(name).ok().filter(|_| name != STARTER);
+        let local = fs::canonicalize(name)
+            .ok()
+            .filter(|_| name != STARTER && name != EMBEDDER);
         local.map_or(name.into(), |path| path.to_string_lossy().into_owned())
     }
 
@@ -65,7 +78,7 @@ impl Files {
             "{name} is outside the model's folder"
         );
         Ok(match self {
-            Self::Starter | Self::Fresh(_) => None,
+            Self::Starter | Self::Embedder | Self::Fresh(_) => None,
             Self::Folder(folder) => Some(folder.join(name)).filter(|path| path.exists()),
             Self::TorchScript(archive) => {
                 Some(archive.path.with_file_name(name)).filter(|path| path.exists())
@@ -76,10 +89,8 @@ impl Files {
 
     pub fn read(&self, name: &str) -> Result<Option<Bytes>> {
         match self {
-            Self::Starter => Ok(STARTER_FILES
-                .iter()
-                .find(|(known, _)| *known == name)
-                .map(|&(_, bytes)| Box::new(bytes) as _)),
+            Self::Starter => Ok(find_compiled(STARTER_FILES, name)),
+            Self::Embedder => Ok(find_compiled(EMBEDDER_FILES, name)),
             Self::Fresh(files) => Ok(files
                 .iter()
                 .find(|(known, _)| *known == name)

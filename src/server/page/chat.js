@@ -42,6 +42,16 @@ function explain(turn, { source, reference, timings_ms }) {
   if (reference?.text && source !== "faq") add(turn, "p", "reference", `참조: ${reference.text}`);
 }
 
+// The reply's last lines are its suggestions, which are buttons here.
+function showFaq(turn, text, content, { reply, question, suggestions }) {
+  if (question && question !== content) turn.prepend(add(turn, "p", "question", `Q. ${question}`));
+  if (!suggestions.length) return;
+  text.textContent = reply.split("\n").slice(0, -suggestions.length).join("\n");
+  for (const suggestion of suggestions) {
+    add(turn, "button", "suggestion", suggestion).addEventListener("click", () => send(suggestion));
+  }
+}
+
 async function ask(content, signal) {
   add(add(byId("log"), "div", "turn user"), "p", "text", content);
   const turn = add(byId("log"), "div", "turn agent");
@@ -56,6 +66,7 @@ async function ask(content, signal) {
         continue;
       }
       history = [...messages, { role: "agent", content: event.reply }];
+      showFaq(turn, text, content, event);
       return explain(turn, event);
     }
     throw new Error("연결이 끊어졌어요.");
@@ -67,16 +78,21 @@ async function ask(content, signal) {
   }
 }
 
-byId("compose").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const content = byId("message").value.trim();
-  if (!content || pending) return;
-  byId("message").value = "";
+async function send(content) {
+  if (pending) return;
   pending = new AbortController();
   byId("send").disabled = true;
   await ask(content, pending.signal);
   pending = null;
   byId("send").disabled = false;
+}
+
+byId("compose").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const content = byId("message").value.trim();
+  if (!content || pending) return;
+  byId("message").value = "";
+  send(content);
 });
 
 byId("message").addEventListener("keydown", (event) => {

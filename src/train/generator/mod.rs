@@ -177,7 +177,10 @@ impl Run<'_> {
                 .extend(split.training.iter().map(|dialogue| dialogue.fingerprint()));
             storage::write(&folder.join(Trained::FILE), &serde_json::to_vec(&trained)?)?;
             drop((model, optimiser));
-            if let Some(Retriever { index, embedder }) = &retriever {
+            if let Some(Retriever {
+                index, embedder, ..
+            }) = &retriever
+            {
                 fs::create_dir(folder.join("index"))?;
                 let whole = (!split.held_out.is_empty())
                     .then(|| Index::build(dialogues, index_settings, &**embedder, true))
@@ -234,10 +237,7 @@ impl Run<'_> {
             examples::retrieve(training, &index, &embedder)?;
             examples::retrieve(held_out, &index, &embedder)?;
         }
-        Ok(Retriever {
-            index: index.into(),
-            embedder: embedder.into(),
-        })
+        Retriever::new(index.into(), embedder.into())
     }
 
     /// Scores the model in `folder` if any dialogue was held out, and gives some of its replies.

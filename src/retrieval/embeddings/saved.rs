@@ -13,7 +13,7 @@ use std::{
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 /// For each text its hash and its f16 vector, then a checksum of all. Serving never reads it.
-pub(super) const FILE: &str = "embeddings.bin";
+pub const FILE: &str = "embeddings.bin";
 /// Its embedding tells whether the saved embeddings are this embedder's.
 const PROBE: &str = "오늘 주문하면 언제 받을 수 있나요?";
 
