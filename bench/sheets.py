@@ -27,7 +27,7 @@ class Sheet:
 def read_groups(path: Path) -> Groups:
     """From a TSV or JSON Lines file with `group` and `text`."""
     rows = read_table(path) if path.suffix == ".tsv" else map(json.loads, path.read_text().splitlines())
-    groups = defaultdict(list)
+    groups: Groups = defaultdict(list)
     for row in rows:
         if row["text"] not in groups[str(row["group"])]:
             groups[str(row["group"])].append(row["text"])

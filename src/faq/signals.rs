@@ -23,7 +23,6 @@ const WORDINGS: usize = 24;
 const RIDGE: f32 = 0.3;
 
 /// An answer that may be the one asked for.
-
 pub struct Candidate {
     /// The nearest of its wordings.
     pub wording: usize,

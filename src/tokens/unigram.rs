@@ -156,7 +156,7 @@ mod tests {
 
     #[test]
     fn the_ids_are_the_crates_own_in_any_script() {
-        let json = Files::open(crate::model::EMBEDDER)
+        let json = Files::open("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
             .unwrap()
             .required("tokenizer.json")
             .unwrap();
