@@ -7,9 +7,9 @@ use super::{
 use crate::dialogue::{Courtesy, Syllable, by_sound, keyboard, pattern};
 use std::{collections::HashSet, sync::LazyLock};
 
-/// Slips are looked for in this many words of a question, of at most this many letters.
-const MOST_WORDS: usize = 24;
-const LONGEST_WORD: usize = 32;
+/// Slips are looked for in this many words of a question, of at most this many characters.
+const MOST_WORDS: usize = 16;
+const LONGEST_WORD: usize = 100;
 
 /// The pairs of syllables that ordinary words have, and those that they start with. A word made of
 /// them is taken as meant.
@@ -86,7 +86,7 @@ impl Faq {
     /// The text as its writer meant to type it.
     pub(super) fn respelt(&self, text: &str) -> String {
         let words = text.split(' ').enumerate().map(|(at, word)| {
-            let is_tried = at < MOST_WORDS && word.chars().count() <= 3 * LONGEST_WORD;
+            let is_tried = at < MOST_WORDS && word.chars().count() <= LONGEST_WORD;
             let meant = is_tried.then(|| self.in_korean(word).or_else(|| self.without_slip(word)));
             meant.flatten().unwrap_or_else(|| word.into())
         });
@@ -108,17 +108,22 @@ impl Faq {
     /// The one word of the sheet that a word is a slip of, if it is no word itself.
     fn without_slip(&self, word: &str) -> Option<String> {
         let word = word.trim_end_matches(|c: char| !c.is_alphanumeric() || "ㅠㅜㅋㅎ".contains(c));
-        let typed: Vec<_> = bigrams(&letters(word)).collect();
-        let is_ordinary = typed.iter().all(|pair| self.is_known(pair))
-            && typed
-                .first()
-                .is_none_or(|pair| self.has_bigram(pair) || STARTS.contains(pair))
-            && !pattern!("[가-힣][ㄱ-ㅣ]|[ㄱ-ㅣ][가-힣]").is_match(word);
-        if is_ordinary || typed.len() > LONGEST_WORD {
-            return None;
-        }
+        let chars: Vec<_> = word.chars().collect();
+        let is_odd = |(at, pair): (usize, &[char])| {
+            let pair = [pair[0], pair[1]].map(by_sound);
+            let is_korean = pair.iter().all(|c| matches!(c, '가'..='힣' | 'ㄱ'..='ㅣ'));
+            is_korean
+                && !self.has_bigram(&pair)
+                && !if at == 0 { &STARTS } else { &ORDINARY }.contains(&pair)
+        };
+        // A slip changes its own syllable and at most the next, so only the first odd place is tried.
+        let odd = chars.windows(2).enumerate().position(is_odd)?;
+        let (start, end) = (odd.saturating_sub(1), chars.len().min(odd + 3));
+        let [before, around, after] =
+            [&chars[..start], &chars[start..end], &chars[end..]].map(String::from_iter);
+        let typed: Vec<_> = bigrams(&letters(&around)).collect();
         let in_sheet = |pairs: &[Bigram]| pairs.iter().filter(|pair| self.has_bigram(pair)).count();
-        let mut meant: Vec<_> = keyboard::slips(word)
+        let mut meant: Vec<_> = keyboard::slips(&around)
             .into_iter()
             .filter_map(|meant| {
                 let spelt = letters(&meant);
@@ -135,6 +140,6 @@ impl Faq {
         meant
             .iter()
             .all(|other| other.0 != *count || other.1 == *spelt)
-            .then(|| best.clone())
+            .then(|| format!("{before}{best}{after}"))
     }
 }
