@@ -80,7 +80,7 @@ fn is_negation(word: &str) -> bool {
 
 /// Whether a text holds a negation. The answer `아니요` is not one.
 pub fn is_negative(text: &str) -> bool {
-    pattern!(r"\b안 |안[되돼됩된됨될와]|\b안[하해합한할오가들나받보열먹]|(?:^|[^잘])못|않|없|불가|어렵|어려[우워운]|아니[^요오]|아닙|아닌|지 ?[마말]|금지|\b미[가-힣]{{2}}(?:[은는이인시 ]|$)|\b(?:not|no|never|cannot)\b|n't").is_match(text)
+    pattern!(r"\b안 |안[되돼됩된됨될와]|\b안[하해합한할오가들나받보열먹]|(?:^|[^잘])못|않|없|불가|어렵|어려[우워운]|아니[^요오]|아닙|아닌|지 ?(?:마(?:세|십|시|요|라|\b)|말[고아라것자 ])|금지|\b미[가-힣][가-힣--[은는이가을를의에도만과와로]](?:[은는이인시 ]|$)|\b(?:not|no|never|cannot)\b|n't").is_match(text)
 }
 
 /// A word without its particles and endings: `신청하실` gives 신청, and `걸려요` and `걸립니다` 걸리.
@@ -113,7 +113,7 @@ impl Stem {
             return noun("");
         }
         let with_light_verb = pattern!(
-            "^(.+?)(?:{PARTICLE})*(?:입니|이[에고며세라어면야죠랍]|예요|인[가데지]){TAIL}*$|^(.{{2,}}?)(?:하|해[^지]|합니|했|되|돼|됩니|됐|드[리려립릴렸]|가능[하해합한]){TAIL}*$|^(.{{2,}}?)[할된될됨해]$"
+            "^(.{{2,}}?|.)(?:{PARTICLE})*(?:입니|이[에고며세라어면야죠랍]|예요|인[가데지]){TAIL}*$|^(.{{2,}}?)(?:하|해[^지]|합니|했|되|돼|됩니|됐|드[리려립릴렸]|가능[하해합한]){TAIL}*$|^(.{{2,}}?)[할된될됨해]$"
         );
         if let Some(found) = with_light_verb.captures(word) {
             return Self {
@@ -130,7 +130,7 @@ impl Stem {
             "^(.+?)(?:(?:[어아]?(?:주|줘|드[리려립릴렸]){TAIL}+)|니[다까]|(?:[었았겠]?(?:{ENDING}))|(?:[었았겠]?(?:습니다|[어아]요)))$"
         );
         let particles =
-            pattern!("^(.{{2,}}?)(?:{PARTICLE})+$|^(.)(?:[은는을를에]|에서|으로|까지|부터|마다)+$");
+            pattern!("^(.)(?:[은는을를에]|에서|으로|까지|부터|마다)+$|^(.{{2,}}?)(?:{PARTICLE})+$");
         let is_plainly_verb =
             pattern!("(?:니[다까]|[어아나네가까래세려워와겨쳐져줘봐써돼해라러]요|[시으]면|[시하되있없었았][고구]요)$")
                 .is_match(word);
@@ -195,6 +195,14 @@ mod tests {
     }
 
     #[test]
+    fn a_noun_keeps_a_last_syllable_that_looks_like_a_particle() {
+        assert_eq!(
+            ["별도입니다", "미만이면", "앞으로", "앞이에요"].map(|word| Stem::of(word).text),
+            ["별도", "미만", "앞", "앞"]
+        );
+    }
+
+    #[test]
     fn a_negation_is_told_from_words_that_hold_its_letters() {
         assert!(
             ["반품 안 돼요", "불가능합니다", "취소하지 마세요", "안돼요"]
@@ -207,7 +215,9 @@ mod tests {
                 "7일 안에",
                 "잘못 샀어요",
                 "아니요 무료예요",
-                "안내"
+                "안내",
+                "홈페이지 마이페이지",
+                "미팅은 3시"
             ]
             .into_iter()
             .any(is_negative)

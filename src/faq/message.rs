@@ -11,7 +11,7 @@ use serde::Serialize;
 use std::collections::HashSet;
 
 /// Rows are suggested when a message is this likely to be about one of them, each if it has this share.
-const WORTH_SUGGESTING: f32 = 0.15;
+const WORTH_SUGGESTING: f32 = 0.18;
 const LEAST_SUGGESTED: f32 = 0.01;
 /// A part of a message is a question of its own when its best row is this likely.
 const OWN_QUESTION: f32 = 0.45;

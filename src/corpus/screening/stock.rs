@@ -27,6 +27,9 @@ const WORDS_PER_EXCEPTION: usize = 3;
 const RAREST_PIECES: usize = 4;
 const MOST_PER_PIECE: usize = 24;
 
+/// A number from this up is taken for a price.
+const LEAST_AMOUNT: f64 = 1000.0;
+
 /// One telling of a sentence.
 pub struct Telling<'a> {
     pub text: &'a str,
@@ -148,9 +151,12 @@ fn collect_wordings<'a>(tellings: &[Telling<'a>]) -> (Vec<Wording<'a>>, Vec<usiz
         } else {
             telling.meaning
         };
+        // Beside a price a 1 is a unit, which staff say or leave out: `1인당 3만 원`.
+        let has_amount = content.numbers.iter().any(|&number| number >= LEAST_AMOUNT);
         let order: Vec<u64> = content
             .numbers
             .iter()
+            .filter(|&&number| !has_amount || number != 1.0)
             .map(|number| number.to_bits())
             .collect();
         let mut frame = Frame {
