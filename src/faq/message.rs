@@ -1,8 +1,15 @@
 //! Decides what a message gets: its answers, suggestions or nothing.
 
-use super::{confidence, reading::letters, sheet::Faq, spelling::question_proper};
+use super::{
+    confidence,
+    questions::{follow_up_topic, follow_ups, parts},
+    reading::{Reading, found_in, letters},
+    sheet::Faq,
+    signals::WORDINGS,
+    spelling::question_proper,
+};
 use crate::{
-    dialogue::{Courtesy, Role, Turn, pattern, sentences, words::Meaning},
+    dialogue::{Courtesy, Turn},
     kernels,
     model::Embedder,
 };
@@ -16,9 +23,6 @@ const LEAST_SUGGESTED: f32 = 0.01;
 /// A part of a message is a question of its own when its best row is this likely.
 const OWN_QUESTION: f32 = 0.45;
 const MOST_SUGGESTIONS: usize = 3;
-/// A message is read as at most this many questions, and a follow-up in at most this many ways.
-const MOST_PARTS: usize = 4;
-const MOST_REWRITES: usize = 6;
 
 pub struct FaqQuery<'a> {
     /// Not empty.
@@ -78,60 +82,6 @@ enum Readings {
     },
 }
 
-/// The questions of a message that has several.
-fn parts(message: &str) -> Vec<&str> {
-    let mut parts: Vec<_> = sentences(message)
-        .into_iter()
-        .flat_map(|sentence| pattern!(r"(?:^| )(?:그리고|그리구|또|글고),? ").split(sentence))
-        .collect();
-    if let [only] = parts[..] {
-        let joint = pattern!(r"(?:\w\w(?:이?랑|[와과,])|\w[고며구],?| 및) ").find(only);
-        parts = joint.map_or(Vec::new(), |joint| {
-            vec![only[..joint.end()].trim_end(), &only[joint.end()..]]
-        });
-    }
-    parts.retain(|part| Courtesy::of(part).is_none() && !Meaning::of(part).stems.is_empty());
-    if (2..=MOST_PARTS).contains(&parts.len()) {
-        parts
-    } else {
-        Vec::new()
-    }
-}
-
-/// What a short follow-up such as `그럼 부전공은요?` asks about.
-fn follow_up_topic(message: &str) -> Option<&str> {
-    let found = pattern!(r"^(?:아 ?)?(?:(?:그럼|그러면|그리고|아니면|혹시),? ?)?(\w+?(?: \w+?)??)(?:[은는도]|이?면)(?:요|여|용)?\W*$|^(?:그럼|그러면),? ?(\w{{1,8}}?)요?\W*$").captures(message)?;
-    Some(found.extract::<1>().1[0]).filter(|topic| topic.chars().count() <= 12)
-}
-
-/// The question before a follow-up, with the follow-up's topic in place of each of its words in turn.
-fn follow_ups(history: &[Turn]) -> Vec<String> {
-    let mut asked = history
-        .iter()
-        .rev()
-        .filter(|turn| turn.role == Role::User)
-        .map(|turn| &*turn.text);
-    let (Some(topic), Some(earlier)) = (
-        asked.next().and_then(follow_up_topic),
-        asked.find(|text| !text.starts_with('그') || follow_up_topic(text).is_none()),
-    ) else {
-        return Vec::new();
-    };
-    let words: Vec<_> = question_proper(earlier).split(' ').collect();
-    let width = topic.split(' ').count();
-    let places =
-        (0..words.len()).flat_map(|start| (1..=width).map(move |width| start..start + width));
-    let rewrites = places.filter(|place| place.end < words.len()).map(|place| {
-        let particle =
-            pattern!("..(에서|에도|까지|[은는이가을를에도])$").captures(words[place.end - 1]);
-        let word = topic.to_owned() + particle.map_or("", |found| found.extract::<1>().1[0]);
-        [&words[..place.start], &[&*word], &words[place.end..]]
-            .concat()
-            .join(" ")
-    });
-    rewrites.take(MOST_REWRITES).collect()
-}
-
 impl Faq {
     /// The least probability at which a row is given as the answer.
     pub const SURE: f32 = 0.85;
@@ -182,23 +132,59 @@ impl Faq {
                 Readings::Open {
                     parts, follow_ups, ..
                 } => {
-                    let (whole, parts) = (next(1), next(parts.len()));
-                    let strength = |ranking: &Vec<Ranked>| {
-                        ranking
-                            .first()
-                            .map_or(0.0, |best| best.probability - f32::from(best.differs))
-                    };
-                    let ways = next(follow_ups.len()).into_iter().chain(whole);
+                    let (whole, mut ranked_parts) = (next(1).concat(), next(parts.len()));
+                    // `쿠폰이랑 포인트 같이 써요?` is one question if one row speaks of both.
+                    if whole.first().is_some_and(|best| {
+                        parts.iter().all(|part| self.speaks_of(best.wording, part))
+                    }) {
+                        ranked_parts.clear();
+                    }
+                    let topic = follow_up_topic(&query.history[query.history.len() - 1].text)
+                        .unwrap_or_default();
                     (
-                        ways.max_by(|a, b| strength(a).total_cmp(&strength(b)))
-                            .unwrap_or_default(),
-                        parts,
+                        self.likeliest_way(whole, next(follow_ups.len()), topic),
+                        ranked_parts,
                     )
                 }
             };
             self.decide(&whole, &parts, sure, query.style)
         });
         Ok(outcomes.collect())
+    }
+
+    /// Whether a wording of this one's answer has the first term of `text`.
+    fn speaks_of(&self, wording: usize, text: &str) -> bool {
+        let all = &self.answers[self.wordings[wording].answer].wordings;
+        let has = |term: &Vec<char>| {
+            all.iter()
+                .take(WORDINGS)
+                .chain([&wording])
+                .any(|&other| found_in(term, &[self.reading(other)]) == 1.0)
+        };
+        Reading::of(text).terms.first().is_some_and(has)
+    }
+
+    /// The ranking of a message by itself, or of the way to complete it that finds a row about its topic.
+    fn likeliest_way(
+        &self,
+        alone: Vec<Ranked>,
+        completed: Vec<Vec<Ranked>>,
+        topic: &str,
+    ) -> Vec<Ranked> {
+        let strength = |ranking: &Vec<Ranked>| {
+            ranking
+                .first()
+                .map_or(0.0, |best| best.probability - f32::from(best.differs))
+        };
+        let on_topic = completed.into_iter().filter(|ranking| {
+            ranking
+                .first()
+                .is_some_and(|best| self.speaks_of(best.wording, topic))
+        });
+        on_topic
+            .chain([alone])
+            .max_by(|a, b| strength(a).total_cmp(&strength(b)))
+            .unwrap_or_default()
     }
 
     fn readings(&self, history: &[Turn], except: Option<usize>) -> Readings {

@@ -1,12 +1,13 @@
 //! Answers from a sheet of questions and answers, word for word, where a wrong answer is worse than none.
 //!
-//! `sheet` holds the rows, `spelling` undoes how a question was typed, `signals` compares it with
-//! the rows near it, `confidence` makes probabilities of that, `differences` finds what forbids an
-//! answer, and `message` decides between an answer, suggestions and nothing.
+//! `sheet` holds the rows. `spelling` undoes how a message was typed, `questions` cuts it up, `signals`
+//! compares each question with the rows near it, and `confidence` makes probabilities of that.
+//! `differences` finds what forbids an answer, and `message` decides what the message gets.
 
 mod confidence;
 mod differences;
 mod message;
+mod questions;
 mod reading;
 mod sheet;
 mod signals;

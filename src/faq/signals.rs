@@ -19,7 +19,7 @@ const FROM_GRAPH: usize = 128;
 const NEIGHBOURS: usize = 48;
 const ANSWERS: usize = 6;
 /// Of an answer's wordings, at most this many are read.
-const WORDINGS: usize = 24;
+pub const WORDINGS: usize = 24;
 const RIDGE: f32 = 0.3;
 
 /// An answer that may be the one asked for.

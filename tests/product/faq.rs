@@ -114,6 +114,19 @@ fn two_questions_get_both_answers_and_a_greeting_gets_none() {
 }
 
 #[test]
+fn a_question_about_two_things_is_one_question_if_a_row_has_both() {
+    let place = Place::new();
+    place.write("faq.csv", "질문,답변\n쿠폰은 어떻게 쓰나요?,결제 화면에서요.\n포인트는 어떻게 쓰나요?,천 점부터요.\n쿠폰과 포인트를 같이 쓸 수 있나요?,함께 됩니다.\n");
+    place.run("index --faq faq.csv --out faq");
+    assert_eq!(
+        place
+            .serve("--index faq")
+            .ask(&["쿠폰이랑 포인트 같이 써도 돼요?"])["reply"],
+        "함께 됩니다."
+    );
+}
+
+#[test]
 fn a_follow_up_is_read_with_the_question_before_it() {
     let place = Place::new();
     place.write(
