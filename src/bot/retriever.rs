@@ -2,7 +2,7 @@
 
 use super::{IndexInfo, Reference};
 use crate::{
-    dialogue::{Courtesy, HANDED_OFF},
+    dialogue::{Courtesy, HANDED_OFF, Role, turns},
     faq::{Faq, FaqQuery, Outcome},
     model::{EMBEDDER, Files, ModelFolder, Runtime},
     retrieval::{CachedEmbedder, Index, IndexKind, Match, Method, SearchQuery, starter},
@@ -85,6 +85,19 @@ impl Retriever {
             }
             _ => None,
         };
+        // The first question compiles patterns and reads word lists, which no customer should wait for.
+        if let Some(sheet) = &sheet {
+            let history = turns([(Role::User, "안녕하세요 환뷸이랑 교환은 어떻게 하나요?")]);
+            sheet.answer(
+                &[FaqQuery {
+                    history: &history,
+                    style: None,
+                    except: None,
+                }],
+                Faq::SURE,
+                &*embedder,
+            )?;
+        }
         Ok(Self {
             index,
             embedder,

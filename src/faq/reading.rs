@@ -1,7 +1,7 @@
 //! What is compared of a question: its letters and terms, whatever its spacing.
 
 use crate::dialogue::{by_sound, pattern, words::Meaning};
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 /// Like an embedder, we read only the start of a very long text.
 const MAX_CHARS: usize = 400;
@@ -39,7 +39,7 @@ pub struct Reading {
     pub days: Vec<char>,
     pub is_negative: bool,
     /// Of its letters, and of its terms, which an ending may have changed.
-    bigrams: HashSet<Bigram>,
+    bigrams: BTreeSet<Bigram>,
 }
 
 impl Reading {

@@ -21,6 +21,8 @@ pub(super) struct Wording {
     pub answer: usize,
     reading: OnceLock<Reading>,
     ngrams: OnceLock<Sparse>,
+    /// Its two cosines with every earlier wording, in a sheet that is small enough to keep them.
+    pub cosines: OnceLock<Vec<[f32; 2]>>,
 }
 
 #[derive(Default)]
@@ -123,6 +125,7 @@ impl Faq {
                 answer,
                 reading: OnceLock::new(),
                 ngrams: OnceLock::new(),
+                cosines: OnceLock::new(),
             });
             let question = &index.entries.turns[context.turns[0] as usize];
             let letters = letters(question);

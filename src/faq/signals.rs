@@ -20,6 +20,8 @@ const NEIGHBOURS: usize = 48;
 const ANSWERS: usize = 6;
 /// Of an answer's wordings, at most this many are read.
 pub const WORDINGS: usize = 24;
+/// A sheet of up to this many wordings keeps their cosines with each other, in at most 4 MB.
+const KEEPS_COSINES: usize = 1000;
 const RIDGE: f32 = 0.3;
 
 /// An answer that may be the one asked for.
@@ -113,16 +115,23 @@ impl Faq {
         near
     }
 
+    fn between(&self, first: usize, second: usize) -> [f32; 2] {
+        let (earlier, later) = (first.min(second), first.max(second));
+        let with = |other| self.cosines(self.record(later, 0), self.ngrams(later), other);
+        match self.wordings.len() {
+            ..=KEEPS_COSINES => self.wordings[later]
+                .cosines
+                .get_or_init(|| (0..later).map(with).collect())[earlier],
+            _ => with(earlier),
+        }
+    }
+
     /// The cosines of the neighbours with each other.
     fn kernels(&self, near: &[Neighbour]) -> [DMatrix<f32>; 2] {
         let mut kernels = [(); 2].map(|()| DMatrix::identity(near.len(), near.len()));
         for (row, first) in near.iter().enumerate() {
             for (column, second) in near[..row].iter().enumerate() {
-                let cosines = self.cosines(
-                    self.record(first.wording, 0),
-                    self.ngrams(first.wording),
-                    second.wording,
-                );
+                let cosines = self.between(first.wording, second.wording);
                 for (kernel, cosine) in kernels.iter_mut().zip(cosines) {
                     (kernel[(row, column)], kernel[(column, row)]) = (cosine, cosine);
                 }

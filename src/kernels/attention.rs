@@ -67,8 +67,7 @@ impl Head {
     }
 }
 
-/// Appends rows to caches. The last `2 * width` columns of `x` are the keys, then the values; with
-/// only `width`, a row is both.
+/// Appends rows to caches. The last `2 * width` columns of `x` are the keys, then the values.
 pub fn append_kv(
     isa: Isa,
     x: &Matrix,
@@ -97,9 +96,8 @@ pub fn append_kv(
             },
         );
         for (position, row) in (cache.len..).zip(rows.clone()) {
-            let [key, value] = [2 * width, width].map(|back| {
-                &x.row(row)[x.columns().saturating_sub(back) + head.index * dim..][..dim]
-            });
+            let [key, value] = [2 * width, width]
+                .map(|back| &x.row(row)[x.columns() - back + head.index * dim..][..dim]);
             // SAFETY: the page was made this cache's own above, and this task alone has this head.
             let page = unsafe { cache.pages[position / PAGE].part(head.keys(), 2 * head.half()) };
             store(isa, key, value, position % PAGE, page);

@@ -12,9 +12,6 @@ use std::convert::Infallible;
 use tch::Tensor;
 
 pub trait Recurrent: Backend {
-    /// Whether the attention's key and value layers are multiplied into its other two at load. That
-    /// needs weights that never change, and a cache that takes one row as both key and value.
-    const FOLDS: bool;
     type Products;
 
     /// One of a layer's two products.
@@ -45,7 +42,6 @@ pub trait Recurrent: Backend {
 }
 
 impl Recurrent for Int8 {
-    const FOLDS: bool = true;
     type Products = TokenProducts;
 
     fn gates(&self, cell: Cell, weight: Parameter, bias: Parameter) -> PackedLinear {
@@ -90,7 +86,6 @@ impl Recurrent for Int8 {
 }
 
 impl Recurrent for Torch {
-    const FOLDS: bool = false;
     type Products = Infallible;
 
     fn gates(&self, _: Cell, weight: Parameter, bias: Parameter) -> Self::Linear {

@@ -19,15 +19,6 @@ pub struct Parameter<'a> {
 }
 
 impl Parameter<'_> {
-    /// A parameter that is computed at load, and has no name.
-    pub fn derived(tensor: &Tensor) -> Self {
-        Self {
-            names: Vec::new(),
-            shape: tensors::shape(tensor),
-            values: tensors::floats(tensor).into(),
-        }
-    }
-
     pub fn tensor(&self) -> Tensor {
         let shape: Vec<i64> = self.shape.iter().map(|&size| size as i64).collect();
         Tensor::from_slice(&self.values).view(&shape[..])

@@ -1,6 +1,6 @@
 //! The Transformer's sub-layers, and the encoder layer that BART and SBERT share.
 
-use crate::model::backend::{Activation, Backend, Heads, Parameter, Weights};
+use crate::model::backend::{Activation, Backend, Heads, Weights};
 use anyhow::{Result, ensure};
 
 /// The sizes of a stack of layers.
@@ -83,35 +83,6 @@ impl<B: Backend> Loader<'_, B> {
         Ok(Attention {
             input: self.square(inputs)?,
             output: self.square(&[output])?,
-            norm: self.norm(norm)?,
-        })
-    }
-
-    /// For one head, whose keys and values can then be the very rows that they would be made from:
-    /// their layers are multiplied into the query's and the output's. The key's bias adds the same to
-    /// every score, and drops out.
-    pub fn folded_attention(&self, layers: [&str; 4], norm: &str) -> Result<Attention<B>> {
-        let width = self.sizes.heads.width;
-        let [query, key, value, output] = layers.map(|layer| {
-            let part =
-                |part, shape: &[usize]| self.weights.stacked(self.names(&[layer], part), shape);
-            anyhow::Ok([
-                part("weight", &[width, width])?.tensor(),
-                part("bias", &[width])?.tensor(),
-            ])
-        });
-        let ([key, _], [out, out_bias]) = (key?, output?);
-        let (input, [weight, bias]) = (
-            query?.map(|x| key.tr().matmul(&x)),
-            value?.map(|x| out.matmul(&x)),
-        );
-        let [input, output] = [input, [weight, bias + out_bias]].map(|layer| {
-            let [weight, bias] = layer.each_ref().map(Parameter::derived);
-            self.backend.linear(weight, Some(bias))
-        });
-        Ok(Attention {
-            input,
-            output,
             norm: self.norm(norm)?,
         })
     }

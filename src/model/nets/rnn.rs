@@ -158,8 +158,8 @@ pub struct Rnn<B: Recurrent> {
     encoder: Vec<Layer<B>>,
     decoder: Vec<Layer<B>>,
     attention: Attention<B>,
-    /// Makes the prompt's keys and values, unless it is folded into `attention`.
-    memory: Option<B::Linear>,
+    /// Makes the prompt's keys and values.
+    memory: B::Linear,
     heads: Heads,
     output: B::Linear,
 }
@@ -212,13 +212,8 @@ impl<B: Recurrent> Rnn<B> {
             encoder: stack("encoder")?,
             decoder: stack("decoder")?,
             tokens,
-            attention: match B::FOLDS {
-                true => attention.folded_attention(["query", "key", "value", "out"], "norm")?,
-                false => attention.attention(&["query"], "out", "norm")?,
-            },
-            memory: (!B::FOLDS)
-                .then(|| attention.square(&["key", "value"]))
-                .transpose()?,
+            attention: attention.attention(&["query"], "out", "norm")?,
+            memory: attention.square(&["key", "value"])?,
             heads: sizes.heads,
             output: product(config.output())
                 .map(|(weight, bias)| backend.linear(weight, Some(bias)))?,
@@ -285,13 +280,11 @@ impl<B: Recurrent> Rnn<B> {
             state: zeros(),
         });
         let (outputs, end) = self.read(&self.encoder, prompts, start.collect());
-        match &self.memory {
-            Some(memory) => (
-                self.backend.project(&outputs, memory, Activation::None),
-                end,
-            ),
-            None => (outputs, end),
-        }
+        (
+            self.backend
+                .project(&outputs, &self.memory, Activation::None),
+            end,
+        )
     }
 
     fn decode(
