@@ -165,7 +165,8 @@ def sheet_size(load: Workload) -> None:
         seconds = time.perf_counter() - started
         with Server("--index", index) as server:
             replies = [server.reply(question) for question in field.questions]
-                given = [(r, expected) for r, expected in zip(replies, field.expected, strict=True) if r["source"] == "faq"
+        given = [
+            (r, expected) for r, expected in zip(replies, field.expected, strict=True) if r["source"] == "faq"
         ]
         print(
             f"| {len(rows)} | {seconds:.1f} | {statistics.median(r['timings_ms']['retrieve'] for r in replies):.1f} "
