@@ -55,15 +55,7 @@ def sheets(data: Path, rng: random.Random) -> Iterator[Sheet]:
     for path in sorted((FOLDER / "fields").glob("*.tsv")):
         for wordings, count in [(1, 30), (1, 30), (2, 30), (5, 30), (1, 6), (rng.choice([3, 5]), 5)]:
             said = answers.get(path.stem) if rng.random() < 0.5 else None
-            groups = read_groups(path)
-            chosen = some(groups, count)
-            sheet = draw(path.stem, chosen, wordings, rng, said)
-            # A small sheet lacks more of what its field is asked.
-            others = [text for name, texts in groups.items() if name not in chosen for text in texts]
-            others = rng.sample(others, min(len(others), 30))
-            yield replace(
-                sheet, questions=sheet.questions + others, expected=sheet.expected + [None] * len(others)
-            )
+            yield draw(path.stem, some(read_groups(path), count), wordings, rng, said)
     for field, rows in near_fields("near-tuning.tsv").items():
         is_real = rng.random() < 0.5
         own = [answers[field][str(at + 1)] if is_real else meaningless(at) for at in range(len(rows))]
