@@ -3,6 +3,7 @@
 mod caller;
 mod choice;
 mod crisis;
+mod faithful;
 mod options;
 mod retriever;
 mod worker;

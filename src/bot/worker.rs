@@ -4,6 +4,7 @@
 use super::{
     BotSettings, Call, Caller, Info, Reference, ReferenceMode, Reply, Retriever, Source,
     choice::{Choice, Policy, choose},
+    faithful::{keeps_to, stock_reference},
     retriever::{self, Found},
 };
 use crate::{
@@ -145,7 +146,10 @@ impl Worker {
             for (ticket, tokens) in self
                 .engine
                 .progress()
-                .filter(|(ticket, _)| ticket.caller.is_streaming())
+                // A reply that may yet give way to its reference goes out whole.
+                .filter(|(ticket, _)| {
+                    ticket.caller.is_streaming() && stock_reference(&ticket.reply).is_none()
+                })
             {
                 ticket
                     .caller
@@ -286,6 +290,10 @@ impl Worker {
 
     fn complete(&self, mut reply: Reply, sent: Instant, completion: Completion) -> Result<Reply> {
         let text = engine::guarded(|| self.tokenizer.decode(&completion.tokens))?;
+        let text = match stock_reference(&reply) {
+            Some(reference) if !keeps_to(&text, &reference.text) => reference.text.clone(),
+            _ => text,
+        };
         if !text.is_empty() {
             (reply.text, reply.source) = (text, Source::Generated);
         }
