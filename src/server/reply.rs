@@ -39,7 +39,9 @@ pub struct Question {
     beams: Option<usize>,
     temperature: Option<f32>,
     top_p: Option<f32>,
+    #[schema(format = "uint64")]
     top_k: Option<usize>,
+    #[schema(format = "uint64")]
     seed: Option<u64>,
     repetition_penalty: Option<f32>,
     no_repeat_ngram: Option<usize>,
