@@ -167,7 +167,11 @@ impl Probe {
                 except: None,
             })
             .collect();
-        Ok(json!(faq.answer(&queries, Faq::SURE, embedder)?))
+        Ok(json!(faq.answer(
+            &queries,
+            faq.index.settings.min_score(),
+            embedder
+        )?))
     }
 
     fn answer(&mut self, question: Question) -> Result<Value> {

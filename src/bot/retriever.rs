@@ -28,7 +28,7 @@ pub enum IndexChoice {
 pub struct Retriever {
     pub index: Arc<Index>,
     pub embedder: Rc<CachedEmbedder>,
-    /// If the index is an FAQ, or screened chat.
+    /// Once it is prepared, if the index is an FAQ or screened chat.
     sheet: Option<Faq>,
 }
 
@@ -52,7 +52,7 @@ impl IndexChoice {
                 return Ok(vec![Retriever::new(
                     starter::index(&*embedder)?.into(),
                     embedder,
-                )?]);
+                )]);
             }
             Self::OfModel => open(model.index().as_slice())?,
             Self::None => Vec::new(),
@@ -70,18 +70,30 @@ impl IndexChoice {
                 None => CachedEmbedder::load(name, runtime, cache)?.into(),
             };
             index.check(&*embedder)?;
-            retrievers.push(Retriever::new(index, embedder)?);
+            retrievers.push(Retriever::new(index, embedder));
         }
         Ok(retrievers)
     }
 }
 
 impl Retriever {
-    pub fn new(index: Arc<Index>, embedder: Rc<CachedEmbedder>) -> Result<Self> {
+    pub fn new(index: Arc<Index>, embedder: Rc<CachedEmbedder>) -> Self {
+        Self {
+            index,
+            embedder,
+            sheet: None,
+        }
+    }
+
+    /// Readies it to answer requests. Training and scoring use only its index and embedder.
+    pub(super) fn prepare(&mut self) -> Result<()> {
+        let Self {
+            index, embedder, ..
+        } = self;
         let sheet = match (index.settings.kind, index.settings.method) {
             (IndexKind::Faq, _) => Some(Faq::new(index.clone())),
             (IndexKind::Screened, Method::Tuned) => {
-                Some(Faq::of_stock_replies(index.clone(), &*embedder)?)
+                Some(Faq::of_stock_replies(index.clone(), &**embedder)?)
             }
             _ => None,
         };
@@ -94,15 +106,12 @@ impl Retriever {
                     style: None,
                     except: None,
                 }],
-                Faq::SURE,
-                &*embedder,
+                index.settings.min_score(),
+                &**embedder,
             )?;
         }
-        Ok(Self {
-            index,
-            embedder,
-            sheet,
-        })
+        self.sheet = sheet;
+        Ok(())
     }
 
     pub fn is_faq(&self) -> bool {
@@ -116,11 +125,7 @@ impl Retriever {
             faq: self.is_faq(),
             embedder: settings.embedder.clone(),
             retrieval: settings.method.name(),
-            min_score: min_score.unwrap_or(if self.is_faq() {
-                Faq::SURE
-            } else {
-                settings.min_score()
-            }),
+            min_score: min_score.unwrap_or(settings.min_score()),
         }
     }
 }

@@ -62,9 +62,10 @@ impl Worker {
         };
         let (tokenizer, (generator, engine), model) =
             load().with_context(|| format!("cannot load the model {}", settings.model))?;
-        let retrievers = settings
-            .index
-            .load(&model, &settings.runtime, CachedEmbedder::SMALL)?;
+        let mut retrievers =
+            settings
+                .index
+                .load(&model, &settings.runtime, CachedEmbedder::SMALL)?;
         let kinds: Vec<_> = retrievers
             .iter()
             .map(|retriever| retriever.index.settings.kind)
@@ -79,6 +80,7 @@ impl Worker {
                 "index"
             }
         );
+        retrievers.iter_mut().try_for_each(Retriever::prepare)?;
         let is_private = model.is_private() || kinds.contains(&IndexKind::Screened);
         if is_private && kinds.is_empty() {
             tracing::warn!(

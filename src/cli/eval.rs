@@ -71,10 +71,8 @@ impl Args {
             CachedEmbedder::SMALL,
         )?;
         index.check(&embedder)?;
-        let (faq, sure) = (
-            Faq::new(index.into()),
-            self.model.min_score.unwrap_or(Faq::SURE),
-        );
+        let sure = self.model.min_score.unwrap_or(index.settings.min_score());
+        let faq = Faq::new(index.into());
         if self.corpus.paths.is_empty() {
             return self.print(&FaqReport::leaving_one_out(&faq, sure, &embedder)?);
         }

@@ -121,7 +121,7 @@ impl<'a> Unseen<'a> {
         let index = Index::build(sides.training, settings, &*embedder, true)?.into();
         Ok(Self {
             dialogues: sides.held_out,
-            retriever: Some(Retriever::new(index, embedder)?),
+            retriever: Some(Retriever::new(index, embedder)),
         })
     }
 }

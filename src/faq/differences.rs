@@ -68,9 +68,10 @@ impl Comparison<'_> {
     fn swaps(&self) -> bool {
         let (asked, wording) = (self.asked, self.wordings[0]);
         let has = |text: &Reading, term: &[char]| found_in(term, &[text]) == 1.0;
-        let by_particle = roles(asked).iter().any(|(role, ours)| {
-            let theirs: Vec<_> = roles(wording)
-                .into_iter()
+        let [our_roles, their_roles] = [asked, wording].map(roles);
+        let by_particle = our_roles.iter().any(|(role, ours)| {
+            let theirs: Vec<_> = their_roles
+                .iter()
                 .filter(|(other, _)| other == role)
                 .collect();
             theirs.iter().all(|(_, term)| term != ours)
@@ -86,7 +87,7 @@ impl Comparison<'_> {
         let start_alike = |a: &[char], b: &[char]| a.iter().take(2).eq(b.iter().take(2));
         // Words that take their particles with them only change the order.
         let by_order = matches!(&moved[..], [(a, b), (c, d)]
-            if start_alike(a, d) && start_alike(b, c) && !start_alike(a, b) && (a != d || b != c || roles(asked).is_empty()));
+            if start_alike(a, d) && start_alike(b, c) && !start_alike(a, b) && (a != d || b != c || our_roles.is_empty()));
         let mut sorted = [&asked.numbers, &wording.numbers].map(Vec::clone);
         sorted
             .iter_mut()

@@ -83,9 +83,7 @@ enum Readings {
 }
 
 impl Faq {
-    /// The least probability at which a row is given as the answer.
-    pub const SURE: f32 = 0.85;
-
+    /// `sure` is the least probability at which a row is given as the answer.
     pub fn answer(
         &self,
         queries: &[FaqQuery],

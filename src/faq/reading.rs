@@ -29,6 +29,11 @@ pub fn bigrams(letters: &[char]) -> impl Iterator<Item = Bigram> {
     letters.windows(2).map(|pair| [pair[0], pair[1]])
 }
 
+/// The one or two pairs that the letter at `at` is in.
+pub fn bigrams_at(letters: &[char], at: usize) -> impl Iterator<Item = Bigram> {
+    bigrams(&letters[at.saturating_sub(1)..letters.len().min(at + 2)])
+}
+
 pub struct Reading {
     pub text: String,
     pub letters: Vec<char>,
@@ -73,8 +78,7 @@ impl Reading {
 
     /// Whether it has the letter at `at` beside one of that letter's neighbours, or as a term.
     fn has(&self, term: &[char], at: usize) -> bool {
-        bigrams(&term[at.saturating_sub(1)..term.len().min(at + 2)])
-            .any(|pair| self.bigrams.contains(&pair))
+        bigrams_at(term, at).any(|pair| self.bigrams.contains(&pair))
             || term.len() == 1 && self.letters.contains(&term[0])
             || at == 0 && term.len() <= 2 && self.terms.iter().any(|own| *own == term[..1])
     }

@@ -6,7 +6,7 @@
 
 use super::{
     differences::Comparison,
-    reading::{Reading, bigrams, found_in, letters_found, missing, overlap},
+    reading::{Reading, bigrams, bigrams_at, found_in, letters_found, missing, overlap},
     sheet::Faq,
     spelling::differ_by_an_ending,
 };
@@ -146,7 +146,7 @@ impl Faq {
         let (mut found, mut all) = (1.0, 2.0);
         for term in &text.terms {
             for (at, is_found) in letters_found(term, others).into_iter().enumerate() {
-                let pairs = bigrams(&term[at.saturating_sub(1)..term.len().min(at + 2)]);
+                let pairs = bigrams_at(term, at);
                 let rarities = pairs.map(|pair| {
                     self.index.space.idf(dimension(&pair)) * (1.0 - self.share_with(&pair)).powi(2)
                 });

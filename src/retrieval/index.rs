@@ -57,6 +57,8 @@ impl IndexSettings {
         match self.kind {
             // The starter's generator repeats whatever it is given, so a loose match costs it more.
             IndexKind::Starter => 0.45,
+            // An FAQ's score is the probability that the row is the answer.
+            IndexKind::Faq => 0.85,
             _ => self.method.min_score(),
         }
     }

@@ -237,7 +237,7 @@ impl Run<'_> {
             examples::retrieve(training, &index, &embedder)?;
             examples::retrieve(held_out, &index, &embedder)?;
         }
-        Retriever::new(index.into(), embedder.into())
+        Ok(Retriever::new(index.into(), embedder.into()))
     }
 
     /// Scores the model in `folder` if any dialogue was held out, and gives some of its replies.
